@@ -1,0 +1,246 @@
+//! Whether NFD's Go libraries would accept a regular expression, a duration or a configuration file.
+//!
+//! Rust's counterparts accept different languages. These checks let pass whatever they are unsure of.
+
+use serde_saphyr::granit_parser::{Event, Parser};
+
+/// What `time.ParseDuration` reads, such as `1h30m`, as long as it is not negative.
+pub fn duration(text: &str) -> Option<std::time::Duration> {
+    let mut rest = text.strip_prefix('+').unwrap_or(text);
+    let mut seconds = 0.0;
+    let is_number = |c: char| c.is_ascii_digit() || c == '.';
+    while rest != "0" || rest.len() + 1 < text.len() {
+        let (number, after) = rest.split_at(rest.find(|c| !is_number(c))?);
+        let (unit, after) = after.split_at(after.find(is_number).unwrap_or(after.len()));
+        let unit = match unit {
+            "ns" => 1e-9,
+            "us" | "µs" | "μs" => 1e-6,
+            "ms" => 1e-3,
+            "s" => 1.0,
+            "m" => 60.0,
+            "h" => 3600.0,
+            _ => return None,
+        };
+        seconds += number.parse::<f64>().ok()? * unit;
+        rest = after;
+        if rest.is_empty() {
+            break;
+        }
+    }
+    // Go counts nanoseconds in 63 bits.
+    (seconds < 9.2e9).then(|| std::time::Duration::from_secs_f64(seconds))
+}
+
+/// Checks that the first document is well-formed YAML, and a mapping or empty. NFD reads no further.
+pub fn config(text: &str) -> Result<(), String> {
+    let mut at_root = true;
+    for event in Parser::new_from_str(text.trim_start_matches('\u{feff}')) {
+        let (event, span) = event.map_err(|error| {
+            format!(
+                "invalid YAML at line {}, column {}: {}",
+                error.marker().line(),
+                error.marker().col() + 1,
+                error.info()
+            )
+        })?;
+        let is_mapping = match &event {
+            Event::DocumentEnd => break,
+            Event::MappingStart(..) => true,
+            Event::Scalar(text, ..) => matches!(&**text, "" | "~" | "null" | "Null" | "NULL"),
+            Event::SequenceStart(..) => false,
+            _ => continue,
+        };
+        if std::mem::take(&mut at_root) && !is_mapping {
+            let (line, column) = (span.start.line(), span.start.col() + 1);
+            return Err(format!(
+                "invalid YAML at line {line}, column {column}: expected a mapping, such as `key: value`"
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Checks `pattern` against the syntax of Go's `regexp` package.
+pub fn regexp(pattern: &str) -> Result<(), &'static str> {
+    #[derive(PartialEq)]
+    enum Last {
+        Nothing,
+        Atom,
+        Repeat,
+    }
+    let (mut rest, mut open, mut last) = (pattern, 0usize, Last::Nothing);
+    while let Some((next, after)) = first(rest) {
+        rest = after;
+        let counted = if next == '{' { repeat_count(&mut rest)? } else { false };
+        last = match next {
+            _ if counted || "*+?".contains(next) => {
+                rest = rest.strip_prefix('?').unwrap_or(rest);
+                match last {
+                    Last::Nothing => return Err("a repetition has nothing to repeat"),
+                    Last::Repeat => return Err("a repetition cannot be repeated"),
+                    Last::Atom => Last::Repeat,
+                }
+            }
+            '(' if group(&mut rest)? => {
+                open += 1;
+                Last::Nothing
+            }
+            // Only flags: what came before them can still be repeated.
+            '(' if last == Last::Nothing => Last::Nothing,
+            ')' => {
+                open = open.checked_sub(1).ok_or("a `)` closes nothing")?;
+                Last::Atom
+            }
+            '|' => Last::Nothing,
+            '[' => class(&mut rest).map(|()| Last::Atom)?,
+            '\\' => {
+                match first(rest) {
+                    Some(('Q', after)) => rest = after.split_once("\\E").map_or("", |(_, after)| after),
+                    Some(('A' | 'b' | 'B' | 'z', after)) => rest = after,
+                    _ => _ = escape(&mut rest)?,
+                }
+                Last::Atom
+            }
+            _ => Last::Atom,
+        };
+    }
+    if open == 0 { Ok(()) } else { Err("a `(` is not closed") }
+}
+
+fn first(text: &str) -> Option<(char, &str)> {
+    let mut characters = text.chars();
+    characters.next().map(|next| (next, characters.as_str()))
+}
+
+/// Takes `n}`, `n,}` or `n,m}`. Anything else after `{` is literal text.
+fn repeat_count(rest: &mut &str) -> Result<bool, &'static str> {
+    let Some((inside, after)) = rest.split_once('}') else { return Ok(false) };
+    let number = |text: &str| text.parse::<u64>().ok().filter(|number| number.to_string() == text);
+    let (least, most) = inside.split_once(',').unwrap_or((inside, ""));
+    let (Some(least), Some(most)) = (number(least), number(if most.is_empty() { least } else { most })) else {
+        return Ok(false);
+    };
+    *rest = after;
+    if least <= most && most <= 1000 { Ok(true) } else { Err("a repeat count must be in order and at most 1000") }
+}
+
+/// Takes what may follow `(`. Returns whether a group was opened.
+fn group(rest: &mut &str) -> Result<bool, &'static str> {
+    const UNSUPPORTED: &str = "Go has no look-around and no such `(?` construct";
+    let Some(special) = rest.strip_prefix('?') else { return Ok(true) };
+    if let Some(named) = special.strip_prefix("P<").or_else(|| special.strip_prefix('<')) {
+        let after = named.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
+        *rest = after.strip_prefix('>').filter(|_| after.len() < named.len()).ok_or(UNSUPPORTED)?;
+        return Ok(true);
+    }
+    let (end, after) = first(special.trim_start_matches(['i', 'm', 's', 'U', '-'])).ok_or(UNSUPPORTED)?;
+    *rest = after;
+    ":)".contains(end).then_some(end == ':').ok_or(UNSUPPORTED)
+}
+
+/// Takes what follows `\`. Returns the character meant, where that is plain.
+fn escape(rest: &mut &str) -> Result<Option<char>, &'static str> {
+    let (next, after) = first(rest).ok_or("it ends in a backslash")?;
+    *rest = after;
+    match next {
+        'p' | 'P' | 'x' if after.starts_with('{') => *rest = after.split_once('}').ok_or("a `{` is not closed")?.1,
+        'p' | 'P' | 'x' | '0'..='7'
+            if next != '0' && !after.starts_with(|c: char| c.is_digit(8) || !next.is_digit(8)) =>
+        {
+            return Err("Go has no back-references and no such escape");
+        }
+        'p' | 'P' | 'x' | '0'..='7' | 'a' | 'f' | 'n' | 'r' | 't' | 'v' | 'd' | 'D' | 's' | 'S' | 'w' | 'W' => {}
+        _ if next.is_ascii() && !next.is_ascii_alphanumeric() => return Ok(Some(next)),
+        _ => return Err("Go has no such escape"),
+    }
+    Ok(None)
+}
+
+/// Takes what follows `[`.
+fn class(rest: &mut &str) -> Result<(), &'static str> {
+    fn member(rest: &mut &str) -> Result<Option<char>, &'static str> {
+        let (next, after) = first(rest).ok_or("a `[` is not closed")?;
+        *rest = after;
+        if next == '\\' { escape(rest) } else { Ok(Some(next)) }
+    }
+    *rest = rest.strip_prefix('^').unwrap_or(rest);
+    // The digits of a numeric escape are read as members here, so ranges after one are not judged.
+    let mut plain = true;
+    loop {
+        if let Some((_, after)) = rest.strip_prefix("[:").and_then(|named| named.split_once(":]")) {
+            *rest = after;
+        } else if let Some(low) = member(rest)? {
+            if let Some(after) = rest.strip_prefix('-').filter(|after| !after.starts_with(']')) {
+                *rest = after;
+                match member(rest)? {
+                    Some(high) if plain && high < low => return Err("a character range is out of order"),
+                    high => plain &= high.is_some(),
+                }
+            }
+        } else {
+            plain = false;
+        }
+        if let Some(after) = rest.strip_prefix(']') {
+            *rest = after;
+            return Ok(());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn regular_expressions_follow_go() {
+        for accepted in [
+            "",
+            r"\Qa(\E",
+            "a{,3}",
+            "{",
+            "[[a]",
+            "[]a]",
+            "[a&&b]",
+            r"\<\pL\012",
+            "(?i)a+?",
+            "(?P<n>a)|",
+            "[[:alpha:]-z]",
+        ] {
+            assert_eq!(regexp(accepted), Ok(()), "{accepted}");
+        }
+        for refused in [
+            "(", "a)", "[a", "*a", "a**", "a{2,1}", "a{1001}", "(?=a)", "(?<!a)", r"(a)\1", r"\h", "[z-a]", "\\",
+            "(?x)a",
+        ] {
+            assert!(regexp(refused).is_err(), "{refused}");
+        }
+    }
+
+    #[test]
+    fn durations_follow_go() {
+        let seconds = |text| duration(text).map(|duration| duration.as_secs_f64());
+        assert_eq!(["0", "1h30m", "1.5s", "+500ms"].map(seconds), [0.0, 5400.0, 1.5, 0.5].map(Some));
+        assert_eq!(["", "5", "1d", "s", "1s0", "-1s", "1 s", "9999999999h"].map(seconds), [None; 8]);
+    }
+
+    #[test]
+    fn configuration_is_judged_as_nfd_reads_it() {
+        for accepted in [
+            "",
+            "# nothing",
+            "a: 1\na: 2",
+            "a: 1\n---\n[",
+            "\u{feff}a: 1\r\n",
+            "a: [\n1]",
+            "a:\n  b: \"x\ny\"",
+            "a: !x y",
+        ] {
+            assert_eq!(config(accepted), Ok(()), "{accepted}");
+        }
+        for (refused, place) in
+            [("core:\n  a: 1\n b: 2", "line 3"), ("- a", "line 1, column 1"), ("text", "line 1"), ("a: *b", "line 1")]
+        {
+            assert!(config(refused).is_err_and(|message| message.contains(place)), "{refused}");
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! The custom resource: its types, its validation and its CRDs.
+
+pub mod component;
+pub mod crd;
+pub mod go_syntax;
+pub mod schema;
+pub mod spec;
+pub mod status;
+pub mod validate;
+
+use std::fmt;
+
+use crate::runtime::kind::Kind;
+
+pub const FINALIZER: &str = "nfd-finalizer";
+/// What the Go operators added up to OpenShift 4.16 and v0.6.0, and no later release removed.
+pub const OLD_FINALIZER: &str = "foreground-deletion";
+/// A ConfigMap must carry this label, with any value, to be named in `configFrom`.
+pub const CONFIG_SOURCE_LABEL: &str = "nfd.kubernetes.io/config";
+/// The ConfigMap that maps operand versions to images.
+pub const CATALOGUE: &str = "nfd-operand-versions";
+
+pub const OPENSHIFT_INSTANCE: Kind = Kind::new("nfd.openshift.io/v1", "NodeFeatureDiscovery", "nodefeaturediscoveries");
+pub const KUBERNETES_INSTANCE: Kind = Kind { api_version: "nfd.kubernetes.io/v1", ..OPENSHIFT_INSTANCE };
+pub const INSTANCE_KINDS: [Kind; 2] = [OPENSHIFT_INSTANCE, KUBERNETES_INSTANCE];
+
+pub const OPENSHIFT_RULE: Kind = Kind::new("nfd.openshift.io/v1alpha1", "NodeFeatureRule", "nodefeaturerules");
+pub const UPSTREAM_RULE: Kind = Kind { api_version: "nfd.k8s-sigs.io/v1alpha1", ..OPENSHIFT_RULE };
+
+/// Something to say about one field of a spec: a fault, or a note that it has no effect.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub field: String,
+    pub message: String,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    InvalidSpec,
+    /// A ConfigMap that the spec relies on is not there.
+    SourceMissing,
+    InvalidSource,
+    UnsupportedOperandVersion,
+    NoEffect,
+}
+
+impl Cause {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::InvalidSpec => "InvalidSpec",
+            Self::SourceMissing => "SourceMissing",
+            Self::InvalidSource => "InvalidSource",
+            Self::UnsupportedOperandVersion => "UnsupportedOperandVersion",
+            Self::NoEffect => "NoEffect",
+        }
+    }
+
+    /// `field` is a path below `spec`.
+    pub fn at(self, field: &str, message: impl Into<String>) -> Finding {
+        let field = if field.is_empty() { "spec".into() } else { format!("spec.{field}") };
+        Finding { field, message: message.into(), cause: self }
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.field, self.message)
+    }
+}
+
+/// A user's text inside a message: quoted, escaped and of bounded length.
+pub fn quoted(text: &str) -> String {
+    format!("{:?}", crate::runtime::clip(text, 120))
+}
+
+/// YAML that Go's parsers read back as it was, with long lines left whole.
+pub fn to_yaml(value: &impl serde::Serialize) -> Result<String, serde_saphyr::SerializeError> {
+    serde_saphyr::to_string_with_options(value, serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX })
+}

@@ -1,0 +1,58 @@
+//! The status, and the names of its conditions.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::runtime::conditions::Condition;
+
+pub const AVAILABLE: &str = "Available";
+pub const UPGRADEABLE: &str = "Upgradeable";
+pub const PROGRESSING: &str = "Progressing";
+pub const DEGRADED: &str = "Degraded";
+pub const IMAGE_PINNED: &str = "OperandImagePinned";
+pub const PAUSED: &str = "Paused";
+pub const SETTINGS_IGNORED: &str = "SettingsIgnored";
+pub const RESOURCES_SKIPPED: &str = "ResourcesSkipped";
+pub const CONDITION_TYPES: [&str; 8] =
+    [AVAILABLE, UPGRADEABLE, PROGRESSING, DEGRADED, IMAGE_PINNED, PAUSED, SETTINGS_IGNORED, RESOURCES_SKIPPED];
+
+/// What the operator has observed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    /// Available, Upgradeable, Progressing, Degraded and OperandImagePinned; and, while they hold, Paused,
+    /// SettingsIgnored and ResourcesSkipped.
+    pub conditions: Vec<Condition>,
+    /// The generation of the spec that the operator last looked at.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// The operand image in use.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// The version of that image, if it is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// The pods of nfd-master.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub master: Option<PodCounts>,
+    /// The pods of nfd-worker.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worker: Option<PodCounts>,
+    /// The pods of nfd-gc.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gc: Option<PodCounts>,
+    /// The pods of nfd-topology-updater.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topology: Option<PodCounts>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct PodCounts {
+    /// How many should run.
+    pub desired: i32,
+    /// How many run the current spec.
+    pub updated: i32,
+    /// How many are ready.
+    pub ready: i32,
+}

@@ -1,0 +1,69 @@
+//! Flags and subcommands.
+
+mod check;
+mod cluster;
+mod explain;
+mod expressions;
+mod flags;
+pub mod helm;
+pub mod input;
+mod lint;
+mod output;
+mod run;
+
+use std::{ffi::OsString, io, process::ExitCode};
+
+use clap::CommandFactory;
+
+use self::flags::{Cli, Command};
+use crate::api::crd;
+
+/// Why a command stopped. Each prints as one message.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// A flag or variable is wrong. Exit code 2.
+    #[error("{0}")]
+    Usage(String),
+    #[error("{0}")]
+    Failed(String),
+    /// The faults have been printed already.
+    #[error("found {0} fault{s}", s = if *.0 == 1 { "" } else { "s" })]
+    Faults(usize),
+    #[error("cannot write the output: {0}")]
+    Output(#[from] io::Error),
+}
+
+pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
+    match Cli::from_args(args).and_then(dispatch) {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader has seen enough, as with `| head`.
+        Err(Error::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        Err(error) => {
+            output::remark(&format!("error: {error}"));
+            ExitCode::from(if matches!(error, Error::Usage(_)) { 2 } else { 1 })
+        }
+    }
+}
+
+fn dispatch(cli: Cli) -> Result<(), Error> {
+    let Cli { command, global, run } = cli;
+    match command {
+        None => run::operator(&global, run),
+        Some(Command::Crds { rule_scope, format }) => output::documents(&crd::all(rule_scope), format.output),
+        Some(Command::Render { file, openshift, format }) => check::render(&file, &global, openshift, format.output),
+        Some(Command::Check { file }) => check::check(&file, &global),
+        Some(Command::FromHelm { values, openshift, format }) => helm::run(&values, &global, openshift, format.output),
+        Some(Command::Versions { format }) => cluster::versions(&global, format.output),
+        Some(Command::Predicates { format }) => explain::predicates(&global.expressions()?, format.output),
+        Some(Command::Explain { old, new, format }) => {
+            explain::files(&old, &new, &global.expressions()?, format.output)
+        }
+        Some(Command::Trace { format }) => cluster::trace(&global, format.output),
+        Some(Command::CheckUninstall) => cluster::check_uninstall(&global),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), env!("CARGO_PKG_NAME"), &mut script);
+            output::print(&String::from_utf8_lossy(&script))
+        }
+    }
+}

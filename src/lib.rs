@@ -1,0 +1,15 @@
+//! An operator that installs and keeps Node Feature Discovery.
+//!
+//! ```text
+//! watch → cache → Change{old,new} → predicates → queue → observe → plan → write → status
+//! ```
+//!
+//! The library exists for the binary, its tests and its benchmarks. It is not a stable API.
+
+pub mod api;
+pub mod cli;
+pub mod controllers;
+pub mod operand;
+pub mod operator;
+pub mod runtime;
+mod telemetry;

@@ -1,0 +1,234 @@
+//! The cached form of an object of any kind.
+
+use std::{borrow::Cow, collections::BTreeMap, fmt};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
+use kube::{Resource, core::DynamicResourceScope};
+use serde::{
+    Deserialize, Deserializer, Serialize, Serializer,
+    de::{IgnoredAny, MapAccess, Visitor},
+    ser::SerializeMap,
+};
+use serde_json::value::RawValue;
+
+use super::{
+    kind::{Kind, Target},
+    rollout::Rollout,
+};
+
+/// Typed metadata, and every other top-level field as the server's own JSON text.
+///
+/// Decoding the rest only on demand keeps events cheap and the cache small, loses no field that this build does
+/// not know, and means that one malformed custom resource cannot fail a whole list.
+#[derive(Clone, Debug, Default)]
+pub struct Object {
+    pub metadata: ObjectMeta,
+    fields: Vec<(String, Box<RawValue>)>,
+    /// Set for workloads, by [`Self::of_kind`].
+    pub rollout: Option<Rollout>,
+}
+
+impl Object {
+    /// Completes decoding. The items of a list do not say their kind, so the caller does.
+    #[must_use]
+    pub fn of_kind(mut self, kind: Kind) -> Self {
+        self.rollout = Rollout::of(kind, &self);
+        self
+    }
+
+    pub fn name(&self) -> &str {
+        self.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.metadata.namespace.as_deref().unwrap_or_default()
+    }
+
+    pub fn uid(&self) -> &str {
+        self.metadata.uid.as_deref().unwrap_or_default()
+    }
+
+    pub fn generation(&self) -> i64 {
+        self.metadata.generation.unwrap_or_default()
+    }
+
+    /// `resourceVersion` as a number. Versions of one resource are ordered.
+    pub fn revision(&self) -> u128 {
+        self.metadata.resource_version.as_deref().and_then(|version| version.parse().ok()).unwrap_or_default()
+    }
+
+    pub fn target(&self, kind: Kind) -> Target {
+        kind.named(self.namespace(), self.name())
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+    }
+
+    pub fn finalizers(&self) -> &[String] {
+        self.metadata.finalizers.as_deref().unwrap_or_default()
+    }
+
+    pub fn has_finalizer(&self, name: &str) -> bool {
+        self.finalizers().iter().any(|finalizer| finalizer == name)
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
+    pub fn controller(&self) -> Option<&OwnerReference> {
+        self.metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
+    }
+
+    pub fn is_controlled_by(&self, owner: &Self) -> bool {
+        self.controller().is_some_and(|controller| controller.uid == owner.uid())
+    }
+
+    /// A reference that makes this object the controller of another.
+    pub fn as_controller(&self, kind: Kind) -> OwnerReference {
+        OwnerReference {
+            api_version: kind.api_version.into(),
+            kind: kind.name.into(),
+            name: self.name().into(),
+            uid: self.uid().into(),
+            controller: Some(true),
+            block_owner_deletion: None,
+        }
+    }
+
+    /// The JSON text of a top-level field.
+    pub fn raw(&self, field: &str) -> Option<&str> {
+        self.fields.iter().find(|(name, _)| name == field).map(|(_, json)| json.get())
+    }
+
+    /// A typed view of a top-level field; the default if it is absent or has another shape.
+    pub fn view<'a, T: Deserialize<'a> + Default>(&'a self, field: &str) -> T {
+        self.raw(field).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+    }
+
+    /// The names of the top-level fields that hold desired state: all but `metadata` and `status`.
+    pub fn content_fields(&self) -> impl Iterator<Item = &str> {
+        self.fields.iter().map(|(name, _)| name.as_str()).filter(|name| *name != "status")
+    }
+
+    /// Whether `other` is the same object with at most another status.
+    pub fn differs_only_in_status(&self, other: &Self) -> bool {
+        let unversioned = |object: &Self| ObjectMeta { resource_version: None, ..object.metadata.clone() };
+        unversioned(self) == unversioned(other)
+            && self.content_fields().chain(other.content_fields()).all(|field| self.raw(field) == other.raw(field))
+    }
+
+    /// The whole object as a document, for naming what changed between two versions.
+    pub fn comparable(&self) -> serde_json::Value {
+        let mut unversioned = self.clone();
+        unversioned.metadata.resource_version = None;
+        serde_json::to_value(unversioned).unwrap_or_default()
+    }
+}
+
+impl Resource for Object {
+    type DynamicType = Kind;
+    type Scope = DynamicResourceScope;
+
+    fn kind(kind: &Kind) -> Cow<'_, str> {
+        kind.name.into()
+    }
+
+    fn group(kind: &Kind) -> Cow<'_, str> {
+        kind.group().into()
+    }
+
+    fn version(kind: &Kind) -> Cow<'_, str> {
+        kind.version().into()
+    }
+
+    fn plural(kind: &Kind) -> Cow<'_, str> {
+        kind.plural.into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
+
+impl Serialize for Object {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("metadata", &self.metadata)?;
+        self.fields.iter().try_for_each(|(name, json)| map.serialize_entry(name, json))?;
+        map.end()
+    }
+}
+
+/// `ObjectMeta` without `managedFields`, which is often half of an event and is never needed.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct LeanMeta {
+    name: Option<String>,
+    generate_name: Option<String>,
+    namespace: Option<String>,
+    uid: Option<String>,
+    resource_version: Option<String>,
+    generation: Option<i64>,
+    creation_timestamp: Option<Time>,
+    deletion_timestamp: Option<Time>,
+    deletion_grace_period_seconds: Option<i64>,
+    labels: Option<BTreeMap<String, String>>,
+    annotations: Option<BTreeMap<String, String>>,
+    owner_references: Option<Vec<OwnerReference>>,
+    finalizers: Option<Vec<String>>,
+}
+
+impl From<LeanMeta> for ObjectMeta {
+    fn from(lean: LeanMeta) -> Self {
+        Self {
+            name: lean.name,
+            generate_name: lean.generate_name,
+            namespace: lean.namespace,
+            uid: lean.uid,
+            resource_version: lean.resource_version,
+            generation: lean.generation,
+            creation_timestamp: lean.creation_timestamp,
+            deletion_timestamp: lean.deletion_timestamp,
+            deletion_grace_period_seconds: lean.deletion_grace_period_seconds,
+            labels: lean.labels,
+            annotations: lean.annotations,
+            owner_references: lean.owner_references,
+            finalizers: lean.finalizers,
+            ..Self::default()
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Object {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Fields;
+
+        impl<'de> Visitor<'de> for Fields {
+            type Value = Object;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a Kubernetes object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Object, A::Error> {
+                let mut object = Object::default();
+                while let Some(name) = map.next_key::<String>()? {
+                    match name.as_str() {
+                        "apiVersion" | "kind" => _ = map.next_value::<IgnoredAny>()?,
+                        "metadata" => object.metadata = map.next_value::<LeanMeta>()?.into(),
+                        _ => object.fields.push((name, map.next_value()?)),
+                    }
+                }
+                Ok(object)
+            }
+        }
+
+        deserializer.deserialize_map(Fields)
+    }
+}

@@ -1,0 +1,63 @@
+//! Judges each change by its resource's expression, and counts the verdict.
+
+use std::collections::BTreeMap;
+
+use kube_predicates::{Change, EventKind, Filter, Predicate, Verdict};
+use nfd_metrics::{Metrics, PassDrop};
+
+use super::object::Object;
+
+/// The name under which events that no expression can drop are counted.
+pub const LIFECYCLE: &str = "lifecycle";
+
+/// The expression for each resource, by its lower-case plural.
+pub type Expressions = BTreeMap<&'static str, Predicate<Object>>;
+
+pub struct Pipeline {
+    stages: BTreeMap<&'static str, Stage>,
+}
+
+/// One resource's filter, with its counters looked up once.
+pub struct Stage {
+    pub filter: Filter<Object>,
+    events: [PassDrop; 3],
+    terms: Vec<PassDrop>,
+    lifecycle: PassDrop,
+}
+
+impl Pipeline {
+    pub fn new(expressions: Expressions, metrics: &Metrics) -> Self {
+        let stage = |(resource, predicate): (&'static str, Predicate<Object>)| {
+            metrics.declare_resource(resource, &predicate.to_string());
+            let filter = Filter::new(predicate);
+            let events = EventKind::ALL.map(|event| metrics.events(resource, event.as_str()));
+            let terms = filter.terms().iter().map(|term| metrics.verdicts(resource, term)).collect();
+            (resource, Stage { filter, events, terms, lifecycle: metrics.verdicts(resource, LIFECYCLE) })
+        };
+        Self { stages: expressions.into_iter().map(stage).collect() }
+    }
+
+    /// # Panics
+    /// If `resource` was given no expression: every watched resource has one.
+    pub fn stage(&self, resource: &str) -> &Stage {
+        &self.stages[resource]
+    }
+}
+
+impl Stage {
+    pub fn judge(&self, change: &Change<Object>) -> Verdict<'_> {
+        let verdict = self.filter.judge(change);
+        self.events[change.kind() as usize].count(verdict.passed());
+        if verdict.lifecycle().is_some() {
+            self.lifecycle.count(true);
+        }
+        self.terms.iter().zip(verdict.answers()).for_each(|(counters, (_, answer))| counters.count(answer));
+        verdict
+    }
+}
+
+/// The terms that were true, or `lifecycle`.
+pub fn reasons<'a>(verdict: &Verdict<'a>) -> Vec<&'a str> {
+    let held = verdict.answers().filter_map(|(term, answer)| answer.then_some(term));
+    verdict.lifecycle().map(|_| LIFECYCLE).into_iter().chain(held).collect()
+}

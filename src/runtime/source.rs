@@ -1,0 +1,111 @@
+//! What to watch, and a stream of its events that never ends.
+
+use std::time::Duration;
+
+use futures::{Stream, StreamExt, stream};
+use kube::Api;
+use kube_runtime::watcher::{self, Event};
+use tokio::time::{Instant, sleep};
+
+use super::{
+    backoff,
+    client::{ApiError, Client},
+    kind::{Kind, Target},
+    object::Object,
+};
+
+/// A watch that ran this long before it failed starts its back-off afresh.
+const STEADY: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Source {
+    pub kind: Kind,
+    /// Empty for the whole cluster.
+    pub namespace: String,
+    pub subset: Subset,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Subset {
+    All,
+    Named(&'static str),
+    /// `except` lists the names that other sources cover, so that no event is seen twice.
+    Labelled {
+        label: &'static str,
+        except: Vec<&'static str>,
+    },
+    Outside {
+        namespace: String,
+    },
+}
+
+impl Source {
+    pub fn new(kind: Kind, namespace: &str, subset: Subset) -> Self {
+        Self { kind, namespace: namespace.to_owned(), subset }
+    }
+
+    /// Whether an object at this address could be in this source.
+    pub fn covers(&self, target: &Target) -> bool {
+        self.kind == target.kind
+            && (self.namespace.is_empty() || self.namespace == target.namespace)
+            && match &self.subset {
+                Subset::All => true,
+                Subset::Named(name) => *name == target.name,
+                Subset::Labelled { except, .. } => !except.contains(&target.name.as_str()),
+                Subset::Outside { namespace } => *namespace != target.namespace,
+            }
+    }
+
+    fn config(&self, client: &Client) -> watcher::Config {
+        let config = watcher::Config::default().timeout(client.watch_seconds);
+        match &self.subset {
+            Subset::All => config,
+            Subset::Named(name) => config.fields(&format!("metadata.name={name}")),
+            Subset::Labelled { label, except } => {
+                let others: Vec<_> = except.iter().map(|name| format!("metadata.name!={name}")).collect();
+                config.labels(label).fields(&others.join(","))
+            }
+            Subset::Outside { namespace } => config.fields(&format!("metadata.namespace!={namespace}")),
+        }
+    }
+
+    /// After any error the stream backs off and lists again. kube's own watcher would resume in silence, but
+    /// only a finished list shows that a watch with nothing to report has recovered.
+    pub fn events(&self, client: &Client) -> impl Stream<Item = Result<Event<Object>, ApiError>> + Send + use<> {
+        let (kind, config) = (self.kind, self.config(client));
+        let api = match self.namespace.as_str() {
+            "" => Api::<Object>::all_with(client.kube.clone(), &kind),
+            namespace => Api::namespaced_with(client.kube.clone(), namespace, &kind),
+        };
+        let start = move |pause: Duration| {
+            let wait = stream::iter((!pause.is_zero()).then_some(pause)).then(sleep).filter_map(async |()| None);
+            let events = wait.chain(watcher::watcher(api.clone(), config.clone())).boxed();
+            (events, Instant::now() + pause)
+        };
+        stream::unfold((start(Duration::ZERO), 0, start), move |((mut events, since), failures, start)| async move {
+            match events.next().await? {
+                Ok(event) => {
+                    let event = event.modify(|object| *object = std::mem::take(object).of_kind(kind));
+                    Some((Ok(event), ((events, since), failures, start)))
+                }
+                Err(error) => {
+                    let error = api_error(error);
+                    let failures = if since.elapsed() > STEADY { 0 } else { failures };
+                    // A restarting server may refuse for a moment; a lasting refusal needs a person.
+                    let longest = Duration::from_secs(if error.is_definite() && failures > 8 { 10 } else { 2 });
+                    let pause = backoff(Duration::from_millis(50), longest, failures).max(error.retry_after());
+                    Some((Err(error), (start(pause), failures + 1, start)))
+                }
+            }
+        })
+    }
+}
+
+fn api_error(error: watcher::Error) -> ApiError {
+    use watcher::Error::{InitialListFailed, NoResourceVersion, WatchError, WatchFailed, WatchStartFailed};
+    match error {
+        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => error.into(),
+        WatchError(status) => (*status).into(),
+        NoResourceVersion => ApiError::Undecodable(error.to_string()),
+    }
+}
