@@ -1,0 +1,77 @@
+# promtool test rules deploy/alerts.test.yaml
+rule_files: [helm/nfd-operator/alerts.yaml]
+tests:
+- interval: 1m
+  input_series:
+  - series: nfd_degraded_info{namespace="nfd"}
+    values: 1x70 0x10
+  alert_rule_test:
+  - {alertname: NFDDegraded, eval_time: 55m}
+  - {alertname: NFDDegraded, eval_time: 75m}
+  - alertname: NFDDegraded
+    eval_time: 65m
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: nfd}
+      exp_annotations:
+        summary: Node Feature Discovery has been Degraded for an hour.
+        runbook: docs/runbook.md#degraded
+- interval: 1m
+  input_series:
+  - series: nfd_missed_reconciles_total{namespace="nfd",resource="daemonsets"}
+    values: 0x10 1x60
+  alert_rule_test:
+  - {alertname: NFDMissedReconciles, eval_time: 5m}
+  - {alertname: NFDMissedReconciles, eval_time: 60m}
+  - alertname: NFDMissedReconciles
+    eval_time: 15m
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: nfd, resource: daemonsets}
+      exp_annotations:
+        summary: A predicate dropped an event that mattered, and the resync had to act on it.
+        runbook: docs/runbook.md#missed-reconciles
+- interval: 1m
+  input_series:
+  - series: controller_runtime_reconcile_errors_total{namespace="nfd",job="nfd",controller="nodefeaturediscovery"}
+    values: 0+2x20 40x20
+  - series: controller_runtime_reconcile_errors_total{namespace="nfd",job="another-operator",controller="other"}
+    values: 0+2x40
+  - series: nfd_build_info{namespace="nfd",job="nfd"}
+    values: 1x40
+  alert_rule_test:
+  - {alertname: NFDFailingReconciles, eval_time: 10m}
+  - {alertname: NFDFailingReconciles, eval_time: 35m}
+  - alertname: NFDFailingReconciles
+    eval_time: 20m
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: nfd, controller: nodefeaturediscovery}
+      exp_annotations:
+        summary: Reconciles have kept failing for 15 minutes.
+        runbook: docs/runbook.md#failing-reconciles
+- interval: 1m
+  input_series:
+  - series: nfd_watch_up{namespace="nfd",resource="jobs"}
+    values: 0x10 1x10
+  alert_rule_test:
+  - {alertname: NFDBrokenWatch, eval_time: 3m}
+  - {alertname: NFDBrokenWatch, eval_time: 15m}
+  - alertname: NFDBrokenWatch
+    eval_time: 8m
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: nfd, resource: jobs}
+      exp_annotations:
+        summary: The operator cannot watch a resource that it needs.
+        runbook: docs/runbook.md#broken-watch
+- interval: 1m
+  input_series:
+  - series: nfd_deletion_started_timestamp_seconds{namespace="nfd"}
+    values: 60x20 0x20
+  alert_rule_test:
+  - {alertname: NFDStuckDeletion, eval_time: 10m}
+  - {alertname: NFDStuckDeletion, eval_time: 30m}
+  - alertname: NFDStuckDeletion
+    eval_time: 18m
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: nfd}
+      exp_annotations:
+        summary: A NodeFeatureDiscovery has been terminating for 15 minutes.
+        runbook: docs/runbook.md#stuck-deletion

@@ -1,0 +1,36 @@
+groups:
+- name: node-feature-discovery-operator.rules
+  rules:
+  - alert: NFDDegraded
+    expr: max by (namespace) (nfd_degraded_info) == 1
+    for: 1h
+    labels: {severity: warning}
+    annotations:
+      summary: Node Feature Discovery has been Degraded for an hour.
+      runbook: docs/runbook.md#degraded
+  - alert: NFDMissedReconciles
+    expr: sum by (namespace, resource) (increase(nfd_missed_reconciles_total[30m])) > 0
+    labels: {severity: warning}
+    annotations:
+      summary: A predicate dropped an event that mattered, and the resync had to act on it.
+      runbook: docs/runbook.md#missed-reconciles
+  - alert: NFDFailingReconciles
+    expr: sum by (namespace, controller) (increase(controller_runtime_reconcile_errors_total[5m]) and on (namespace, pod, job) nfd_build_info) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: Reconciles have kept failing for 15 minutes.
+      runbook: docs/runbook.md#failing-reconciles
+  - alert: NFDBrokenWatch
+    expr: min by (namespace, resource) (nfd_watch_up) == 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: The operator cannot watch a resource that it needs.
+      runbook: docs/runbook.md#broken-watch
+  - alert: NFDStuckDeletion
+    expr: time() - max by (namespace) (nfd_deletion_started_timestamp_seconds > 0) > 900
+    labels: {severity: warning}
+    annotations:
+      summary: A NodeFeatureDiscovery has been terminating for 15 minutes.
+      runbook: docs/runbook.md#stuck-deletion

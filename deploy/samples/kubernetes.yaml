@@ -1,0 +1,10 @@
+apiVersion: nfd.kubernetes.io/v1
+kind: NodeFeatureDiscovery
+metadata:
+  name: nfd-instance
+spec:
+  worker:
+    config:
+      sources:
+        pci:
+          deviceLabelFields: [vendor]

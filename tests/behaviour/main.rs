@@ -1,0 +1,21 @@
+//! The real binary against a real control plane, as the shipped service account.
+
+mod chart_values;
+mod deletion;
+mod deploy;
+mod drift;
+mod election;
+mod faults;
+mod files;
+mod generated;
+mod install;
+mod mirror;
+mod monitoring;
+mod operands;
+mod predicates;
+mod settings;
+mod setup;
+mod status;
+mod takeover;
+mod walk;
+mod world;

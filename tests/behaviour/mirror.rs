@@ -1,0 +1,84 @@
+use fixture::{path, wait_for, wait_until};
+use serde_json::{Value, json};
+
+use crate::world::*;
+
+const SOURCE: &str = "nfd.openshift.io/v1alpha1";
+const COPY: &str = "nfd.k8s-sigs.io/v1alpha1";
+
+fn rule(api_version: &str, name: &str) -> Value {
+    let rules = json!([{"name": "r", "labelsTemplate": "", "fromTheFuture": {"a": [], "b": 0.5}, "matchFeatures": [{"feature": "cpu.cpuid"}]}]);
+    json!({"apiVersion": api_version, "kind": "NodeFeatureRule", "metadata": {"name": name}, "spec": {"rules": rules}})
+}
+
+fn at(api_version: &str, namespace: &str, name: &str) -> String {
+    path(api_version, "NodeFeatureRule", namespace, name)
+}
+
+/// `copies` is the namespace of the copies, or empty if they are cluster-scoped.
+fn copies_follow_their_source(world: &World, copies: &str) {
+    let operator = world.start(&[NO_RESYNC]);
+    let (source, copy) = (at(SOURCE, &world.namespace, "gpu"), at(COPY, copies, "gpu"));
+    let mirrored =
+        || wait_for("the copy", || world.api.find(&copy).filter(|it| it["spec"] == world.api.get(&source)["spec"]));
+    world.add(rule(SOURCE, "gpu"));
+    assert_eq!(mirrored()["metadata"]["ownerReferences"].is_array(), !copies.is_empty());
+    for edited in [&source, &copy] {
+        world.api.patch(edited, json!({"spec": {"rules": [{"name": edited}]}, "metadata": {"ownerReferences": null}}));
+        mirrored();
+    }
+    world.api.delete(&copy);
+    mirrored();
+
+    let theirs = world.api.create(
+        copies,
+        &json!({"apiVersion": COPY, "kind": "NodeFeatureRule", "metadata": {"name": "taken"}, "spec": {}}),
+    );
+    world.add(rule(SOURCE, "taken"));
+    world.event("NameTaken", &["not a copy"]);
+    world.api.delete(&at(SOURCE, &world.namespace, "taken"));
+    world.api.delete(&source);
+    wait_until("the copy to go", || world.api.find(&copy).is_none());
+    assert_eq!(world.api.get(&at(COPY, copies, "taken")), theirs);
+    assert!(operator.metric("nfd_events_total", &["nodefeaturerules", "update", "pass"]) >= 2.0);
+}
+
+#[test]
+fn namespaced_copies_follow_their_source() {
+    let world = World::openshift();
+    copies_follow_their_source(&world, &world.namespace);
+}
+
+#[test]
+fn cluster_scoped_copies_follow_their_source() {
+    copies_follow_their_source(&World::new(), "");
+}
+
+#[test]
+fn a_tenants_rule_is_mirrored_only_into_its_own_namespace() {
+    for (world, namespaced) in [(World::openshift as fn() -> World, true), (World::new, false)] {
+        let world = world();
+        world.api.create("default", &rule(SOURCE, "tenant"));
+        world.add(rule(SOURCE, "z-ours"));
+        let operator = world.start(&[]);
+        wait_until("a resync", || operator.metric("nfd_resyncs_total", &["nodefeaturerule"]) >= 2.0);
+        assert_eq!(world.api.list(&at(COPY, "", "")).len(), 1 + usize::from(namespaced));
+    }
+}
+
+#[test]
+fn many_rules_take_one_write_each_and_a_source_deleted_in_downtime_takes_its_copy() {
+    let world = World::new();
+    let operator = world.start(&[NO_RESYNC]);
+    world
+        .api
+        .together(8, (0..200).map(|n| ("POST", at(SOURCE, &world.namespace, ""), rule(SOURCE, &format!("rule-{n}")))));
+    wait_until("the copies", || world.writes().len() >= 200 && world.api.list(&at(COPY, "", "")).len() == 200);
+    drop(operator);
+    world.api.delete(&at(SOURCE, &world.namespace, "rule-7"));
+
+    let operator = world.start(&[]);
+    wait_until("a resync", || operator.metric("nfd_resyncs_total", &["nodefeaturerule"]) >= 199.0);
+    wait_until("the copy to go", || world.api.find(&at(COPY, "", "rule-7")).is_none() && world.writes().len() > 200);
+    assert_eq!(world.writes().len(), 201);
+}
