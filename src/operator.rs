@@ -9,7 +9,7 @@ use tokio::{
     signal::unix::{SignalKind, signal},
     sync::watch,
     task::JoinSet,
-    time::{sleep, timeout},
+    time::timeout,
 };
 use tokio_stream::wrappers::SignalStream;
 use tracing::{error, info, warn};
@@ -112,7 +112,9 @@ pub async fn run(settings: Settings, client: Client, metrics: Arc<Metrics>) -> R
         servers.spawn(nfd_metrics::serve_probes(listener, move || obstacles().into_values().flatten().collect()));
     }
     if let Some(listener) = metrics_listener {
-        servers.spawn(nfd_metrics::serve_metrics(listener, Arc::clone(&metrics), security));
+        servers.spawn(nfd_metrics::serve_metrics(listener, Arc::clone(&metrics), security, move |metrics| {
+            obstacles().iter().for_each(|(resource, obstacle)| metrics.set_watch_up(resource, obstacle.is_none()));
+        }));
     }
 
     let work = async {
@@ -127,16 +129,9 @@ pub async fn run(settings: Settings, client: Client, metrics: Arc<Metrics>) -> R
             report_missing_crd(apis),
         )
     };
-    let gauges = async {
-        loop {
-            obstacles().iter().for_each(|(resource, obstacle)| metrics.set_watch_up(resource, obstacle.is_none()));
-            sleep(Duration::from_secs(1)).await;
-        }
-    };
     tokio::select! {
         _ = stop.next() => info!("stopping"),
         _ = work => {}
-        () = gauges => {}
     }
     leadership.give_up();
     shut_down(client, metrics, election, &namespace).await;

@@ -56,14 +56,19 @@ impl<R: Reviewer> Security<R> {
     }
 }
 
-/// Serves `/metrics` for ever: in plain HTTP to anyone, unless `security` is given.
-pub async fn serve_metrics<R: Reviewer>(listener: TcpListener, metrics: Arc<Metrics>, security: Option<Security<R>>) {
+/// Serves `/metrics` for ever: in plain HTTP to anyone, unless `security` is given. `refresh` runs before each scrape.
+pub async fn serve_metrics<R: Reviewer>(
+    listener: TcpListener,
+    metrics: Arc<Metrics>,
+    security: Option<Security<R>>,
+    refresh: impl Fn(&Metrics) + Send + Sync + 'static,
+) {
     let tls = security.as_ref().map(|security| security.tls.clone());
-    let shared = Arc::new((metrics, security));
+    let shared = Arc::new((metrics, security, refresh));
     serve(listener, tls, move |request| {
         let shared = Arc::clone(&shared);
         async move {
-            let (metrics, security) = &*shared;
+            let (metrics, security, refresh) = &*shared;
             if request.uri().path() != "/metrics" {
                 return text(StatusCode::NOT_FOUND, "not found; try /metrics\n");
             }
@@ -72,6 +77,7 @@ pub async fn serve_metrics<R: Reviewer>(listener: TcpListener, metrics: Arc<Metr
             {
                 return refusal;
             }
+            refresh(metrics);
             match metrics.render() {
                 Ok(page) => text(StatusCode::OK, page),
                 Err(error) => text(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),

@@ -2,7 +2,7 @@
 //!
 //! Rust's counterparts accept different languages. These checks let pass whatever they are unsure of.
 
-use serde_saphyr::granit_parser::{Event, Parser};
+use serde_saphyr::granit_parser::{self, ErrorKind, Event, Parser};
 
 /// What `time.ParseDuration` reads, such as `1h30m`, as long as it is not negative.
 pub fn duration(text: &str) -> Option<std::time::Duration> {
@@ -34,15 +34,17 @@ pub fn duration(text: &str) -> Option<std::time::Duration> {
 /// Checks that the first document is well-formed YAML, and a mapping or empty. NFD reads no further.
 pub fn config(text: &str) -> Result<(), String> {
     let mut at_root = true;
-    for event in Parser::new_from_str(text.trim_start_matches('\u{feff}')) {
-        let (event, span) = event.map_err(|error| {
-            format!(
-                "invalid YAML at line {}, column {}: {}",
-                error.marker().line(),
-                error.marker().col() + 1,
-                error.info()
-            )
-        })?;
+    let options = granit_parser::options! { emit_comments: false, strict_indentation: false };
+    for event in Parser::new_from_str_with_options(text.trim_start_matches('\u{feff}'), options) {
+        let (event, span) = match event {
+            Ok(event) => event,
+            // Go takes a comment straight after a quote or a bracket. This parser cannot go on from there.
+            Err(error) if *error.kind() == ErrorKind::CommentNotSeparated => break,
+            Err(error) => {
+                let (line, column) = (error.marker().line(), error.marker().col() + 1);
+                return Err(format!("invalid YAML at line {line}, column {column}: {}", error.info()));
+            }
+        };
         let is_mapping = match &event {
             Event::DocumentEnd => break,
             Event::MappingStart(..) => true,
@@ -144,12 +146,11 @@ fn escape(rest: &mut &str) -> Result<Option<char>, &'static str> {
     *rest = after;
     match next {
         'p' | 'P' | 'x' if after.starts_with('{') => *rest = after.split_once('}').ok_or("a `{` is not closed")?.1,
-        'p' | 'P' | 'x' | '0'..='7'
-            if next != '0' && !after.starts_with(|c: char| c.is_digit(8) || !next.is_digit(8)) =>
-        {
-            return Err("Go has no back-references and no such escape");
-        }
-        'p' | 'P' | 'x' | '0'..='7' | 'a' | 'f' | 'n' | 'r' | 't' | 'v' | 'd' | 'D' | 's' | 'S' | 'w' | 'W' => {}
+        'p' | 'P' if after.starts_with(|category: char| "CLMNPSZ".contains(category.to_ascii_uppercase())) => {}
+        'x' if after.starts_with(|c: char| c.is_ascii_hexdigit()) => {}
+        '1'..='7' if after.starts_with(|c: char| c.is_digit(8)) => {}
+        '1'..='9' => return Err("Go has no back-references"),
+        '0' | 'a' | 'f' | 'n' | 'r' | 't' | 'v' | 'd' | 'D' | 's' | 'S' | 'w' | 'W' => {}
         _ if next.is_ascii() && !next.is_ascii_alphanumeric() => return Ok(Some(next)),
         _ => return Err("Go has no such escape"),
     }
@@ -234,6 +235,8 @@ mod tests {
             "a: [\n1]",
             "a:\n  b: \"x\ny\"",
             "a: !x y",
+            "a: 'b'#c",
+            &format!("a:\n{}  b: 1", "  # c\n".repeat(999)),
         ] {
             assert_eq!(config(accepted), Ok(()), "{accepted}");
         }

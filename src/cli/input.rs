@@ -64,12 +64,16 @@ pub fn parse(mut bytes: &[u8]) -> Result<Vec<Document>, String> {
             max_total_scalar_bytes: 2 * MAX_BYTES,
             enforce_alias_anchor_ratio: false,
         },
+        emit_comments: false,
         legacy_octal_numbers: true,
         with_snippet: false,
     };
     let mut documents = Vec::new();
     for document in serde_saphyr::read_with_options::<_, Document>(&mut bytes, options) {
-        let render = |error: serde_saphyr::Error| error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+        let render = |error| match error {
+            serde_saphyr::Error::IOError { cause } => format!("{cause}; save it as UTF-8"),
+            other => other.render_with_formatter(&serde_saphyr::UserMessageFormatter),
+        };
         document
             .map_err(|error| crate::runtime::clip(&render(error).replace(char::is_control, " "), 400))?
             .unpack(&mut documents);

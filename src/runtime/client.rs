@@ -151,6 +151,11 @@ impl Client {
         })
     }
 
+    #[cfg(test)]
+    pub fn over(kube: kube::Client) -> Self {
+        Self { kube, watch_seconds: 30 }
+    }
+
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
         decode(&self.exchange(Method::GET, path, Vec::new()).await?)
     }

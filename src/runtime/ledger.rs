@@ -28,8 +28,10 @@ pub struct Record {
     wanted: Option<u64>,
     /// The object has been as wanted, so a difference now is drift.
     reached: bool,
-    /// How the server's reply differed from what we sent. That difference is admission's, and is accepted.
+    /// How the server's reply differed from what we want. That difference is admission's, and is accepted.
     accepted: Option<u64>,
+    /// The reply to our last write, until the next decision has learnt from it.
+    reply: Option<Arc<Object>>,
     failure: Option<(ApiError, u32)>,
     repairs: Option<Repairs>,
 }
@@ -60,6 +62,9 @@ impl Record {
         let wanted = desired.fingerprint();
         if self.wanted.replace(wanted).is_some_and(|before| before != wanted) {
             *self = Self { wanted: Some(wanted), ..Self::default() };
+        }
+        if let Some(reply) = self.reply.take() {
+            self.accepted = desired.difference(&reply).map(|it| it.fingerprint);
         }
         self.repairs.take_if(|repairs| now >= repairs.at + PEACE);
         let action = match live {
@@ -103,12 +108,12 @@ impl Record {
             }
         };
         self.failure = None;
-        let (sent, difference) = match &write.action {
-            Action::Create(desired) => (desired, 0),
-            Action::Update { difference, .. } => (&difference.replacement, difference.fingerprint),
+        let difference = match &write.action {
+            Action::Create(_) => 0,
+            Action::Update { difference, .. } => difference.fingerprint,
             _ => return false,
         };
-        self.accepted = reply.as_ref().and_then(|reply| sent.difference(reply)).map(|it| it.fingerprint);
+        self.reply.clone_from(reply);
         if !std::mem::replace(&mut self.reached, true) {
             return false;
         }

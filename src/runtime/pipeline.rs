@@ -61,3 +61,29 @@ pub fn reasons<'a>(verdict: &Verdict<'a>) -> Vec<&'a str> {
     let held = verdict.answers().filter_map(|(term, answer)| answer.then_some(term));
     verdict.lifecycle().map(|_| LIFECYCLE).into_iter().chain(held).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use kube_predicates::terms::{generation, metadata};
+
+    use super::*;
+    use crate::runtime::{kind::Kind, rollout::health};
+
+    #[test]
+    fn a_counted_verdict_on_a_workload_allocates_nothing() {
+        let version = |ready: u32| {
+            let metadata =
+                r#""metadata": {"name": "a", "generation": 1, "labels": {"app": "a"}, "annotations": {"b": "c"}}"#;
+            let json = format!(r#"{{{metadata}, "status": {{"observedGeneration": 1, "numberReady": {ready}}}}}"#);
+            serde_json::from_str::<Object>(&json).unwrap().of_kind(Kind::DAEMON_SET)
+        };
+        let pipeline =
+            Pipeline::new([("daemonsets", generation() | metadata() | health())].into(), &Metrics::new("test"));
+        let changes = [Change::updated(version(0), version(1)), Change::updated(version(1), version(2))];
+        let mut verdicts = [false; 2];
+        let used = allocation_counter::measure(|| {
+            verdicts = changes.each_ref().map(|it| pipeline.stage("daemonsets").judge(it).passed())
+        });
+        assert_eq!((verdicts, used.count_total), ([true, false], 0));
+    }
+}

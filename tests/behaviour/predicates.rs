@@ -16,14 +16,6 @@ fn everywhere(expression: &str) -> Vec<String> {
         .collect()
 }
 
-fn set_image(world: &World, image: &str) {
-    world.patch(
-        "DaemonSet",
-        "nfd-worker",
-        json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": image}]),
-    );
-}
-
 #[test]
 fn never_cannot_wedge_the_lifecycle() {
     let world = World::new();

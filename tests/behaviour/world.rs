@@ -10,6 +10,7 @@ use std::{
     },
 };
 
+pub use fixture::loose_crd;
 use fixture::{Api, ControlPlane, Operator, Options, documents, path, run, tools, wait_for, wait_until};
 use serde_json::{Value, json};
 
@@ -73,14 +74,6 @@ pub fn chart(namespace: &str, settings: &[&str]) -> String {
     run(helm.args(settings), "")
 }
 
-/// A CRD that accepts anything, standing in for another project's.
-pub fn loose_crd(group: &str, kind: &str, plural: &str, scope: &str) -> Value {
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("{plural}.{group}")},
-        "spec": {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}]}})
-}
-
 pub fn crds(rule_scope: &str) -> Vec<Value> {
     documents(&cli(&["crds", "--rule-scope", rule_scope], ""))
 }
@@ -103,6 +96,15 @@ pub fn items(list: &Value) -> &[Value] {
 
 pub fn names(list: &Value) -> Vec<&str> {
     items(list).iter().map(|it| it["name"].as_str().unwrap()).collect()
+}
+
+/// Edits the workers' image by hand.
+pub fn set_image(world: &World, image: &str) {
+    world.patch(
+        "DaemonSet",
+        "nfd-worker",
+        json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": image}]),
+    );
 }
 
 /// Idle control planes, by whether they pass for OpenShift. Starting one takes seconds.
@@ -374,6 +376,19 @@ impl World {
             items(&found["items"]).iter().map(|object| essence(kind, object.clone())).collect::<Vec<_>>()
         };
         KINDS[..7].iter().flat_map(listed).filter(|(name, _)| !name.ends_with("kube-root-ca.crt")).collect()
+    }
+
+    /// Waits until the operator has seen the echo of its last status, and has nothing queued or running.
+    pub fn await_idle(&self, operator: &Operator) {
+        wait_until("the operator to be idle", || {
+            let samples = fixture::Samples::parse(&operator.page());
+            let of = |family| samples.sum(family, &["nodefeaturediscovery"]);
+            let echoed = samples.sum("nfd_events_total", &["nodefeaturediscoveries", "update"])
+                >= samples.sum("nfd_writes_total", &["nodefeaturediscoveries"]);
+            echoed
+                && of("workqueue_adds_total") > 0.0
+                && of("workqueue_depth") + of("controller_runtime_active_workers") == 0.0
+        });
     }
 
     pub fn await_resyncs(&self, operator: &Operator, count: u32) {

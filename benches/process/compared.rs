@@ -1,0 +1,139 @@
+//! The work that any operator can be given. Each floor is a bare client that sends the same writes.
+
+use std::time::{Duration, Instant};
+
+use fixture::{Operator, path};
+use serde_json::{Value, json};
+
+use crate::{
+    Work,
+    bench::{Bench, IMAGE, KINDS, NAMESPACE, instance, instance_path, millis, workers_path},
+};
+
+const REPEATS: usize = 25;
+/// No operator watches this namespace, so the bare client works there.
+const BARE: &str = "bare";
+
+// The last two leave much behind.
+pub const WORK: &[Work] = &[
+    ("size and idle memory", idle),
+    ("start", start),
+    ("install", install),
+    ("edit and drift", edit_and_drift),
+    ("status updates", status_updates),
+    ("unrelated ConfigMaps", config_maps),
+    ("rules", rules),
+];
+
+fn idle(bench: &mut Bench) {
+    bench.record("Binary, MiB", std::fs::metadata(&bench.binary).unwrap().len() as f64 / f64::from(1 << 20));
+    let operator = bench.installed(&mut bench.command());
+    std::thread::sleep(Duration::from_secs(10));
+    bench.record("Idle RSS with one instance, MiB", operator.memory("VmRSS") / 1024.0);
+}
+
+fn start(bench: &mut Bench) {
+    for _ in 0..REPEATS / 2 {
+        bench.clear(NAMESPACE);
+        bench.plane.api.create(NAMESPACE, &instance());
+        bench.await_quiet();
+        let (took, operator) =
+            bench.time_install(NAMESPACE, || Operator::spawn(&bench.plane.sandbox, &mut bench.command()));
+        bench.await_quiet();
+        drop(operator);
+        bench.record("From exec to operand installed, ms", took);
+    }
+}
+
+/// The creates of the objects that the operator made, for the bare client's namespace.
+fn same_objects(bench: &Bench) -> Vec<(&'static str, String, Value)> {
+    bench.plane.create_namespace(BARE);
+    let copies = |(api_version, kind, _): (&str, &str, _)| {
+        let copy = |mut object: Value| {
+            let metadata = object["metadata"].take();
+            object["metadata"] = ["name", "labels", "annotations", "ownerReferences"]
+                .into_iter()
+                .map(|key| (key, metadata[key].clone()))
+                .collect();
+            ("POST", path(api_version, kind, BARE, ""), object)
+        };
+        bench.plane.api.list(&path(api_version, kind, NAMESPACE, "")).into_iter().map(copy).collect::<Vec<_>>()
+    };
+    KINDS.into_iter().flat_map(copies).collect()
+}
+
+fn install(bench: &mut Bench) {
+    let _operator = bench.installed(&mut bench.command());
+    let (objects, api) = (same_objects(bench), bench.plane.api.clone());
+    for _ in 0..REPEATS {
+        bench.uninstall();
+        let (took, _) = bench.time_install(NAMESPACE, || api.create(NAMESPACE, &instance()));
+        bench.record("From create to all seven objects, ms", took);
+
+        bench.clear(BARE);
+        bench.await_quiet();
+        let (floor, _) = bench.time_install(BARE, || {
+            api.create(BARE, &instance());
+            api.patch(&instance_path(BARE), json!({"metadata": {"finalizers": ["nfd-finalizer"]}}));
+            api.together(objects.len(), objects.clone())
+        });
+        bench.record("… floor", floor);
+    }
+}
+
+fn edit_and_drift(bench: &mut Bench) {
+    let _operator = bench.installed(&mut bench.command());
+    let api = bench.plane.api.clone();
+    let objects = same_objects(bench);
+    bench.clear(BARE);
+    api.together(1, objects);
+    api.create(BARE, &instance());
+    let put = |mut workers: Value, field: &str, value: Value| {
+        workers["spec"]["template"]["spec"]["containers"][0][field] = value;
+        workers["metadata"]["managedFields"].take();
+        api.call("PUT", &workers_path(BARE), &workers).json();
+    };
+    for round in 0..REPEATS {
+        let env = json!([{"name": "ROUND", "value": format!("round-{round}")}]);
+        for (namespace, measure) in [(NAMESPACE, "From spec edit to DaemonSet, ms"), (BARE, "… floor of an edit")] {
+            let (before, watch) = (api.get(&workers_path(namespace)), bench.watch_workers(namespace));
+            let started = Instant::now();
+            api.patch(&instance_path(namespace), json!({"spec": {"operand": {"workerEnvs": env}}}));
+            if namespace == BARE {
+                put(before, "env", env.clone());
+            }
+            let arrived = watch.until(|_, workers| workers.to_string().contains(&format!("round-{round}")));
+            bench.record(measure, millis(started, arrived));
+            bench.await_quiet();
+        }
+        bench.record("From drift to DaemonSet put right, ms", bench.time_repair(NAMESPACE, drop));
+        bench.await_quiet();
+        bench.record("… floor of a repair", bench.time_repair(BARE, |drifted| put(drifted, "image", IMAGE.into())));
+        bench.await_quiet();
+    }
+}
+
+fn status_updates(bench: &mut Bench) {
+    let operator = bench.installed(&mut bench.command());
+    let (writes, cpu) = bench.roll_out(&operator, 1000, Duration::from_secs(25));
+    bench.record("1,000 DaemonSet status updates in 25 s: writes", writes);
+    bench.record("… operator CPU, ms", cpu);
+}
+
+fn config_maps(bench: &mut Bench) {
+    bench.clear(NAMESPACE);
+    let (at, filler) = (path("v1", "ConfigMap", NAMESPACE, ""), "x".repeat(50_000));
+    let unrelated =
+        |n| ("POST", at.clone(), json!({"metadata": {"name": format!("other-{n}")}, "data": {"filler": filler}}));
+    (0..20).for_each(|batch| drop(bench.plane.api.together(4, (batch * 100..batch * 100 + 100).map(unrelated))));
+    bench.plane.api.create(NAMESPACE, &instance());
+    let (_, operator) = bench.time_install(NAMESPACE, || Operator::spawn(&bench.plane.sandbox, &mut bench.command()));
+    bench.await_quiet();
+    bench.record("Peak RSS beside 2,000 ConfigMaps of 50 KB, MiB", operator.memory("VmHWM") / 1024.0);
+}
+
+fn rules(bench: &mut Bench) {
+    let _operator = bench.installed(&mut bench.command());
+    let [_, mirrored] = bench.mirror(500, || {});
+    bench.record("500 rules created and mirrored, s", mirrored);
+}
