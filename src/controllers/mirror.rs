@@ -115,9 +115,8 @@ async fn keep(
     let record = &mut pass.memory.record;
     if let Decision::Write(write) = record.decide(copy, live.as_ref(), pass.may_retry, Instant::now()) {
         // A missing copy or owner reference may be the garbage collector's work, for a deletion not yet seen.
-        let disowned = live.map_or(record.has_been_reached(), |live| {
-            copy.metadata.owner_references.is_some() && !live.is_controlled_by(source)
-        });
+        let disowned =
+            live.map_or(record.has_been_reached(), |live| copy.has_owner() && !live.is_controlled_by(source));
         if disowned && !pass.writer.still_current(pass.key, source).await? {
             return Ok(Next::Now);
         }

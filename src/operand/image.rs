@@ -28,7 +28,7 @@ pub struct Image {
 }
 
 /// What a live workload shows about its image.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Running {
     pub role: Role,
     pub image: String,

@@ -15,7 +15,7 @@ mod workload;
 
 use std::{collections::BTreeMap, time::Duration};
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 
 use self::{
     image::{DefaultImage, Image, Running},
@@ -95,6 +95,9 @@ pub struct Sizes {
     pub limits: [(&'static str, &'static str); 1],
 }
 
+/// Finds the data of the catalogue, or of a ConfigMap that is labelled as a source.
+pub type ConfigMaps<'a> = &'a dyn Fn(&str) -> Option<BTreeMap<String, String>>;
+
 /// Everything that the objects depend on.
 pub struct Inputs<'a> {
     /// Which API group the resource is in.
@@ -102,8 +105,7 @@ pub struct Inputs<'a> {
     pub namespace: &'a str,
     pub spec: &'a Spec,
     pub default_image: &'a DefaultImage,
-    /// The data of the catalogue, or of a ConfigMap that is labelled as a source.
-    pub config_map: &'a dyn Fn(&str) -> Option<BTreeMap<String, String>>,
+    pub config_map: ConfigMaps<'a>,
     /// The workloads that exist.
     pub running: &'a [Running],
     pub has_scc_api: bool,
@@ -130,6 +132,17 @@ pub struct Component {
 }
 
 impl Operand {
+    /// Gives every namespaced object its owner.
+    pub fn set_owner(&mut self, owner: &OwnerReference) {
+        let components = self.components.iter_mut();
+        let of_components =
+            components.flat_map(|it| it.config_map.iter_mut().chain([&mut it.workload]).chain(&mut it.policies));
+        of_components
+            .chain(&mut self.shared)
+            .filter(|it| it.target.kind != Kind::SCC)
+            .for_each(|it| it.set_owner(owner.clone()));
+    }
+
     pub fn objects(&self) -> impl Iterator<Item = &Desired> {
         let components = self.components.iter();
         components.flat_map(|it| it.config_map.iter().chain([&it.workload]).chain(&it.policies)).chain(&self.shared)

@@ -1,6 +1,6 @@
 //! Compares a desired object with the live one. Users may add labels and annotations; all else is put back.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap, sync::OnceLock};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use kube_predicates::changed_fields;
@@ -28,12 +28,14 @@ pub struct Desired {
     pub target: Target,
     api_version: &'static str,
     kind: &'static str,
-    pub metadata: ObjectMeta,
+    metadata: ObjectMeta,
     #[serde(flatten)]
     fields: Map<String, Value>,
     /// The server stores these fields as they are, so no difference may be overlooked as a default.
     #[serde(skip)]
     verbatim: bool,
+    #[serde(skip)]
+    fingerprint: OnceLock<u64>,
 }
 
 /// How a live object differs from the desired one.
@@ -97,18 +99,40 @@ impl Desired {
         fields.retain(|field, _| !matches!(field.as_str(), "apiVersion" | "kind" | "metadata" | "status"));
         let (namespace, name) = (metadata.namespace.as_deref(), metadata.name.as_deref());
         let target = kind.named(namespace.unwrap_or_default(), name.unwrap_or_default());
-        Self { target, api_version: kind.api_version, kind: kind.name, metadata, fields, verbatim: true }
+        Self {
+            target,
+            api_version: kind.api_version,
+            kind: kind.name,
+            metadata,
+            fields,
+            verbatim: true,
+            fingerprint: OnceLock::new(),
+        }
     }
 
-    #[must_use]
-    pub fn owned_by(mut self, owner: OwnerReference) -> Self {
+    pub fn set_owner(&mut self, owner: OwnerReference) {
         self.metadata.owner_references = Some(vec![owner]);
-        self
+        self.fingerprint.take();
+    }
+
+    pub fn has_owner(&self) -> bool {
+        self.metadata.owner_references.is_some()
     }
 
     pub fn fingerprint(&self) -> u64 {
-        let owners: Vec<_> = self.metadata.owner_references.iter().flatten().map(|owner| &owner.uid).collect();
-        fingerprint(&(&self.fields, &self.metadata.labels, &self.metadata.annotations, owners))
+        *self.fingerprint.get_or_init(|| {
+            let owners: Vec<_> = self.metadata.owner_references.iter().flatten().map(|owner| &owner.uid).collect();
+            fingerprint(&(&self.fields, &self.metadata.labels, &self.metadata.annotations, owners))
+        })
+    }
+
+    /// The same object, to replace another version than the one that it was made for.
+    pub(super) fn at_version(&self, resource_version: Option<String>) -> Cow<'_, Self> {
+        let mut replacement = Cow::Borrowed(self);
+        if self.metadata.resource_version != resource_version {
+            replacement.to_mut().metadata.resource_version = resource_version;
+        }
+        replacement
     }
 
     /// Whether `live` selects the same pods. Kinds without a selector always do.
@@ -151,7 +175,7 @@ impl Desired {
             }
         }
 
-        let mut replacement = Self { metadata, ..self.clone() };
+        let mut replacement = Self { metadata, fingerprint: OnceLock::new(), ..self.clone() };
         if let Some(template) = replacement.fields.get_mut("spec").and_then(|spec| spec.pointer_mut(TEMPLATE_METADATA))
             && !self.verbatim
         {

@@ -184,9 +184,8 @@ impl Client {
         &self,
         method: Method,
         path: &str,
-        body: &impl Serialize,
+        body: Vec<u8>,
     ) -> Result<T, ApiError> {
-        let body = serde_json::to_vec(body).map_err(kube::Error::SerdeError)?;
         decode(&self.exchange(method, path, body).await?)
     }
 
@@ -222,6 +221,11 @@ impl Client {
             .await
             .unwrap_or_else(|_| Err(ApiError::Unreachable(overdue())))
     }
+}
+
+/// Kubernetes types have string keys and finite numbers, so this cannot fail.
+pub(super) fn encode(body: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(body).expect("Kubernetes types serialize to JSON")
 }
 
 fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {

@@ -20,7 +20,7 @@ use tokio::{
 };
 
 use super::{
-    client::{ApiError, Client},
+    client::{ApiError, Client, encode},
     kind::Kind,
     object::Object,
     source::{Source, Subset},
@@ -210,6 +210,6 @@ impl Election {
                 (Method::POST, Kind::LEASE.path(&self.namespace), metadata)
             }
         };
-        self.client.send::<Object>(method, &path, &Lease { metadata, spec: Some(spec) }).await.map(drop)
+        self.client.send::<Object>(method, &path, encode(&Lease { metadata, spec: Some(spec) })).await.map(drop)
     }
 }

@@ -32,6 +32,8 @@ pub struct Record {
     accepted: Option<u64>,
     /// The reply to our last write, until the next decision has learnt from it.
     reply: Option<Arc<Object>>,
+    /// The last version that was as wanted. One with only another status needs no comparing.
+    verified: Option<Arc<Object>>,
     failure: Option<(ApiError, u32)>,
     repairs: Option<Repairs>,
 }
@@ -65,17 +67,20 @@ impl Record {
         }
         if let Some(reply) = self.reply.take() {
             self.accepted = desired.difference(&reply).map(|it| it.fingerprint);
+            self.verified = Some(reply);
         }
         self.repairs.take_if(|repairs| now >= repairs.at + PEACE);
         let action = match live {
             None => Action::Create(desired.clone()),
-            Some(live) => match desired.difference(live).filter(|it| Some(it.fingerprint) != self.accepted) {
-                Some(difference) => Action::Update { live: Arc::clone(live), difference },
-                None => {
-                    (self.reached, self.failure) = (true, None);
+            Some(live) => {
+                let is_verified = self.verified.as_ref().is_some_and(|it| it.differs_only_in_status(live));
+                let difference = if is_verified { None } else { desired.difference(live) };
+                let Some(difference) = difference.filter(|it| Some(it.fingerprint) != self.accepted) else {
+                    (self.reached, self.failure, self.verified) = (true, None, Some(Arc::clone(live)));
                     return Decision::InSync;
-                }
-            },
+                };
+                Action::Update { live: Arc::clone(live), difference }
+            }
         };
         let in_truce = self.contest().is_some_and(|repairs| now < repairs.at + TRUCE);
         if in_truce || !self.may_send(may_retry) {

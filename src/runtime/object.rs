@@ -114,9 +114,13 @@ impl Object {
 
     /// Whether `other` is the same object with at most another status.
     pub fn differs_only_in_status(&self, other: &Self) -> bool {
-        let unversioned = |object: &Self| ObjectMeta { resource_version: None, ..object.metadata.clone() };
-        unversioned(self) == unversioned(other)
-            && self.content_fields().chain(other.content_fields()).all(|field| self.raw(field) == other.raw(field))
+        let (ours, theirs) = (&self.metadata, &other.metadata);
+        (&ours.uid, ours.generation, &ours.deletion_timestamp)
+            == (&theirs.uid, theirs.generation, &theirs.deletion_timestamp)
+            && (&ours.labels, &ours.annotations) == (&theirs.labels, &theirs.annotations)
+            && (&ours.owner_references, &ours.finalizers) == (&theirs.owner_references, &theirs.finalizers)
+            && self.content_fields().count() == other.content_fields().count()
+            && self.content_fields().all(|field| self.raw(field) == other.raw(field))
     }
 
     /// The whole object as a document, for naming what changed between two versions.

@@ -7,7 +7,7 @@ use k8s_openapi::api::{
 };
 use nfd_metrics::{Access, ReviewFailed, Reviewer};
 
-use super::client::{ApiError, Client};
+use super::client::{ApiError, Client, encode};
 
 impl Reviewer for Client {
     async fn review(&self, token: &str) -> Result<Access, ReviewFailed> {
@@ -22,7 +22,7 @@ async fn review(client: &Client, token: &str) -> Result<Access, ApiError> {
     let spec = TokenReviewSpec { token: token.to_owned(), audiences: None };
     let question = TokenReview { spec, ..TokenReview::default() };
     let answer: TokenReview =
-        client.send(Method::POST, "/apis/authentication.k8s.io/v1/tokenreviews", &question).await?;
+        client.send(Method::POST, "/apis/authentication.k8s.io/v1/tokenreviews", encode(&question)).await?;
     let Some(user) = answer.status.filter(|status| status.authenticated == Some(true)).and_then(|status| status.user)
     else {
         return Ok(Access::Unauthenticated);
@@ -40,6 +40,6 @@ async fn review(client: &Client, token: &str) -> Result<Access, ApiError> {
     };
     let question = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
     let answer: SubjectAccessReview =
-        client.send(Method::POST, "/apis/authorization.k8s.io/v1/subjectaccessreviews", &question).await?;
+        client.send(Method::POST, "/apis/authorization.k8s.io/v1/subjectaccessreviews", encode(&question)).await?;
     Ok(if answer.status.is_some_and(|status| status.allowed) { Access::Allowed } else { Access::Forbidden })
 }

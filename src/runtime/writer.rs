@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{
     apply::{Desired, Difference, json},
-    client::{ApiError, Client},
+    client::{ApiError, Client, encode},
     clip,
     election::Leadership,
     kind::{Kind, Target},
@@ -113,7 +113,7 @@ impl Outlet {
         Self { client, leadership, metrics, paused_until: Mutex::default() }
     }
 
-    async fn send<T: DeserializeOwned>(&self, method: Method, path: &str, body: &Value) -> Result<T, ApiError> {
+    async fn send<T: DeserializeOwned>(&self, method: Method, path: &str, body: Vec<u8>) -> Result<T, ApiError> {
         while let Some(until) = { *self.paused_until.lock() }.filter(|until| *until > Instant::now()) {
             sleep_until(until).await;
         }
@@ -243,35 +243,33 @@ impl<'a> Writer<'a> {
         let partial = |finalizers, status| {
             let (name, uid, resource_version) = (Some(target.name.clone()), uid.clone(), resource_version.clone());
             let metadata = ObjectMeta { name, uid, resource_version, finalizers, ..ObjectMeta::default() };
-            json(&Partial { api_version: target.kind.api_version, kind: target.kind.name, metadata, status })
+            encode(&Partial { api_version: target.kind.api_version, kind: target.kind.name, metadata, status })
         };
         let (method, path, body) = match action {
-            Action::Create(desired) => (Method::POST, target.kind.path(&target.namespace), json(desired)),
+            Action::Create(desired) => (Method::POST, target.kind.path(&target.namespace), encode(desired)),
             Action::Update { difference, .. } => {
-                let mut replacement = difference.replacement.clone();
-                replacement.metadata.resource_version = resource_version;
-                (Method::PUT, target.path(), json(&replacement))
+                (Method::PUT, target.path(), encode(&difference.replacement.at_version(resource_version)))
             }
             Action::SetFinalizers { finalizers, .. } => {
                 (Method::PATCH, target.path(), partial(Some(finalizers.clone()), None))
             }
             Action::SetStatus { status, .. } => (Method::PUT, target.path() + "/status", partial(None, Some(status))),
             Action::Delete { .. } => {
-                let options = json(&DeleteOptions {
+                let options = encode(&DeleteOptions {
                     preconditions: Some(Preconditions { resource_version, uid }),
                     propagation_policy: Some("Background".into()),
                     ..DeleteOptions::default()
                 });
-                return self.outlet.send(Method::DELETE, &target.path(), &options).await.map(|IgnoredAny| None);
+                return self.outlet.send(Method::DELETE, &target.path(), options).await.map(|IgnoredAny| None);
             }
         };
-        self.outlet.send(method, &(path + query), &body).await.map(Some)
+        self.outlet.send(method, &(path + query), body).await.map(Some)
     }
 
     /// Events are best effort: a failure is logged, and fails nothing.
     pub async fn announce(&self, event: &Event) {
         let path = Kind::EVENT.path(event.metadata.namespace.as_deref().unwrap_or_default());
-        match self.outlet.send::<IgnoredAny>(Method::POST, &path, &json(event)).await {
+        match self.outlet.send::<IgnoredAny>(Method::POST, &path, encode(event)).await {
             Ok(_) => self.outlet.metrics.count_write(Kind::EVENT.plural),
             Err(error) if error.code() == Some(409) => {}
             Err(error) => tracing::warn!(%error, event = event.message, "cannot record an Event"),

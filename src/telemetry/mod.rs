@@ -6,7 +6,6 @@ mod otlp;
 pub use log::Format;
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
-use tracing::Level;
 use tracing_subscriber::{
     filter::{Targets, filter_fn},
     prelude::*,
@@ -33,19 +32,21 @@ pub fn install(format: Format) -> Result<Telemetry, SetupError> {
         levels = levels.with_target("kube", tracing::level_filters::LevelFilter::OFF);
     }
     let provider = otlp::provider()?;
-    // Without a collector no span is enabled, and each costs one branch.
     let traces = provider.as_ref().map(|provider| {
-        let ours = filter_fn(|it| it.is_span() && it.target().starts_with(env!("CARGO_CRATE_NAME")));
         let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer(env!("CARGO_PKG_NAME")));
         layer
             .with_location(false)
             .with_threads(false)
             .with_tracked_inactivity(false)
-            .with_filter(ours.with_max_level_hint(Level::INFO))
+            .with_filter(filter_fn(|it| it.is_span()))
     });
-    let lines = log::Lines(format)
-        .with_filter(filter_fn(move |it| it.is_event() && levels.would_enable(it.target(), it.level())));
-    tracing_subscriber::registry().with(lines).with(traces).init();
+    // One filter over all layers, so that without a collector no span is even created.
+    let exports = provider.is_some();
+    let wanted = filter_fn(move |it| match it.is_span() {
+        true => exports && it.target().starts_with(env!("CARGO_CRATE_NAME")),
+        false => levels.would_enable(it.target(), it.level()),
+    });
+    tracing_subscriber::registry().with(log::Lines(format)).with(traces).with(wanted).init();
     Ok(Telemetry(provider))
 }
 

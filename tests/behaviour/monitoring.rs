@@ -80,7 +80,7 @@ fn metrics_need_tls_and_a_token_with_the_right() {
     assert_eq!(scraper.scrape().code, 200);
 
     let log = operator.log();
-    assert!(log.contains("TRACE") && !log.contains(&scraper.token) && !log.contains(&world.token));
+    assert!(log.contains("DEBUG") && !log.contains(&scraper.token) && !log.contains(&world.token));
 }
 
 #[test]

@@ -19,7 +19,7 @@ use crate::{
         client::{ApiError, Client},
         controller::Pass,
         events::Notice,
-        kind::Kind,
+        kind::{Kind, Target},
         object::Object,
         queue::Next,
         rollout::Health,
@@ -57,11 +57,10 @@ pub(super) async fn reconcile(
     }
     // The clock starts when this process learns of the deletion, so that our own downtime cancels no prune.
     let waited = pass.memory.deleting_since.get_or_insert_with(Instant::now).elapsed();
-    let job = || match &seen.spec {
-        Ok(spec) => seen.with_inputs(controller, pass.store, spec, |inputs| {
-            operand::prune_job(inputs, controller.deletion_timeout)
-        }),
-        Err(fault) => Err(fault.clone()),
+    let job = || {
+        let config_map = |name: &str| seen.config_map(pass.store, name).map(|found| found.view("data"));
+        let spec = seen.spec().map_err(Finding::clone)?;
+        operand::prune_job(&seen.inputs(controller, spec, &config_map), controller.deletion_timeout)
     };
     let step = next_step(seen, &probe(pass.writer.client(), seen).await, job);
 
@@ -89,11 +88,9 @@ pub(super) async fn reconcile(
         Step::Prune(_) if successor_exists(pass, seen).await? => {
             return release(pass, seen, Some(successor_notice())).await;
         }
-        Step::Prune(job) => {
-            let create = Write {
-                target: job.target.clone(),
-                action: Action::Create(job.owned_by(seen.instance.as_controller(seen.kind))),
-            };
+        Step::Prune(mut job) => {
+            job.set_owner(seen.instance.as_controller(seen.kind));
+            let create = Write { target: job.target.clone(), action: Action::Create(*job) };
             match pass.writer.write(&create).await {
                 Err(error) if error.is_definite() => return release(pass, seen, Some(not_pruned(error))).await,
                 outcome => _ = outcome?,
@@ -112,8 +109,7 @@ fn next_step(seen: &Observed, probed: &Probed, job: impl FnOnce() -> Result<Desi
     let job_target = seen.target(Kind::JOB, PRUNE_JOB);
     let left: Vec<_> =
         seen.owned().filter(|(target, object)| **target != job_target && !object.is_deleting()).collect();
-    let is_master =
-        |target: &crate::runtime::kind::Target| target.kind.is_workload() && target.name == Role::Master.name();
+    let is_master = |target: &Target| target.kind.is_workload() && target.name == Role::Master.name();
     let delete = |all: bool| {
         Step::Delete(
             left.iter()

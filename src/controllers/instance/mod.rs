@@ -3,6 +3,7 @@
 //! `observe` takes a snapshot; `plan`, `report` and the steps of `deletion` decide; `serve` and `deletion` act.
 
 pub mod deletion;
+mod desired;
 mod diagnosis;
 mod observe;
 mod plan;
@@ -53,6 +54,9 @@ pub struct Instances {
 #[derive(Default)]
 pub struct Memory {
     uid: String,
+    /// The spec of this generation.
+    spec: Option<(i64, observe::Decoded)>,
+    built: Option<desired::Built>,
     records: BTreeMap<Target, Record>,
     /// The last status that we sent, and what the server made of it.
     status: Option<(Status, Status)>,
@@ -109,10 +113,11 @@ impl Controller for Instances {
     }
 
     async fn reconcile(&self, pass: &mut Pass<'_, Self>) -> Result<Next, ApiError> {
-        let Some(seen) = Observed::take(self, pass) else { return Ok(Next::Idle) };
-        if pass.memory.uid != seen.instance.uid() {
-            pass.memory = Memory { uid: seen.instance.uid().into(), ..Memory::default() };
+        let Some(instance) = pass.store.get(pass.key) else { return Ok(Next::Idle) };
+        if pass.memory.uid != instance.uid() {
+            pass.memory = Memory { uid: instance.uid().into(), ..Memory::default() };
         }
+        let seen = Observed::take(self, pass, instance);
         if seen.instance.is_deleting() {
             deletion::reconcile(self, pass, &seen).await
         } else {

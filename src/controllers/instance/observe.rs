@@ -9,10 +9,10 @@ use serde::{Deserialize, de::IgnoredAny};
 
 use super::{Instances, watches};
 use crate::{
-    api::{FINALIZER, Finding, INSTANCE_KINDS, OLD_FINALIZER, spec::Spec, status::Status},
+    api::{Cause, FINALIZER, Finding, INSTANCE_KINDS, OLD_FINALIZER, spec::Spec, status::Status},
     controllers::BUILT_IN,
     operand::{
-        Inputs, POD_MONITOR, PRUNE_JOB, Role,
+        ConfigMaps, Inputs, POD_MONITOR, PRUNE_JOB, Role,
         image::{Probing, RELEASE_ANNOTATION, Running},
         release::Release,
     },
@@ -24,10 +24,12 @@ use crate::{
     },
 };
 
+pub(super) type Decoded = Arc<Result<Spec, Finding>>;
+
 pub(super) struct Observed {
     pub kind: Kind,
     pub instance: Arc<Object>,
-    pub spec: Result<Spec, Finding>,
+    spec: Decoded,
     pub status: Status,
     /// The other instances in the namespace.
     pub others: Vec<(Kind, Arc<Object>)>,
@@ -39,18 +41,19 @@ pub(super) struct Observed {
 }
 
 impl Observed {
-    pub fn take(controller: &Instances, pass: &Pass<'_, Instances>) -> Option<Self> {
+    pub fn take(controller: &Instances, pass: &mut Pass<'_, Instances>, instance: Arc<Object>) -> Self {
         let (store, namespace) = (pass.store, controller.namespace.as_str());
-        let instance = store.get(pass.key)?;
+        pass.memory.spec.take_if(|(generation, _)| *generation != instance.generation());
+        let (_, spec) = pass.memory.spec.get_or_insert_with(|| (instance.generation(), Arc::new(decode(&instance))));
         let all = INSTANCE_KINDS.into_iter().flat_map(|kind| store.list(kind).into_iter().map(move |it| (kind, it)));
         let objects = operand_objects(store, namespace);
         let workload =
             |role: Role| Some(running(role, objects.get(&role.workload_kind().named(namespace, role.name()))?));
         let states = store.states();
         let works = |kind: &Kind| states.iter().all(|(source, state)| source.kind != *kind || state.broken().is_none());
-        Some(Self {
+        Self {
             kind: pass.key.kind,
-            spec: decode(&instance),
+            spec: Arc::clone(spec),
             status: instance.view("status"),
             others: all.filter(|(_, other)| other.uid() != instance.uid()).collect(),
             running: Role::ALL.into_iter().filter_map(workload).collect(),
@@ -61,7 +64,11 @@ impl Observed {
                 .collect(),
             instance,
             objects,
-        })
+        }
+    }
+
+    pub fn spec(&self) -> Result<&Spec, &Finding> {
+        (*self.spec).as_ref()
     }
 
     /// The instance that is served in place of this one, if any.
@@ -99,28 +106,26 @@ impl Observed {
         foreign_finalizers(&self.instance)
     }
 
-    pub fn with_inputs<T>(
-        &self,
-        controller: &Instances,
-        store: &Store,
-        spec: &Spec,
-        build: impl FnOnce(&Inputs<'_>) -> T,
-    ) -> T {
-        build(&Inputs {
+    pub fn config_map(&self, store: &Store, name: &str) -> Option<Arc<Object>> {
+        store.get(&self.target(Kind::CONFIG_MAP, name))
+    }
+
+    pub fn inputs<'a>(&'a self, controller: &'a Instances, spec: &'a Spec, config_map: ConfigMaps<'a>) -> Inputs<'a> {
+        Inputs {
             kind: self.kind,
             namespace: self.instance.namespace(),
             spec,
             default_image: &controller.default_image,
-            config_map: &|name| store.get(&self.target(Kind::CONFIG_MAP, name)).map(|found| found.view("data")),
+            config_map,
             running: &self.running,
             has_scc_api: self.usable.contains(&Kind::SCC),
-        })
+        }
     }
 }
 
 fn decode(instance: &Object) -> Result<Spec, Finding> {
     let json = serde_json::from_str(instance.raw("spec").unwrap_or("null"));
-    Spec::decode(json.map_err(|error| crate::api::Cause::InvalidSpec.at("", error.to_string()))?)
+    Spec::decode(json.map_err(|error| Cause::InvalidSpec.at("", error.to_string()))?)
 }
 
 pub(super) fn holds_our_finalizer(instance: &Object) -> bool {

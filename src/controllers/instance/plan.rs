@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use tokio::time::Instant;
 
 use super::observe::Observed;
@@ -12,7 +11,7 @@ use crate::{
     runtime::{
         apply::Desired,
         conditions,
-        kind::{Kind, Target},
+        kind::Target,
         ledger::{Decision, Record},
         rollout::Health,
         writer::{Action, Write},
@@ -170,12 +169,7 @@ impl Planner<'_> {
         let (seen, may_retry, now) = (self.seen, self.may_retry, self.now);
         let live = seen.objects.get(&desired.target);
         let record = self.record(&desired.target);
-        let decision = if desired.target.kind == Kind::SCC {
-            record.decide(desired, live, may_retry, now)
-        } else {
-            let owner = OwnerReference { block_owner_deletion: Some(true), ..seen.instance.as_controller(seen.kind) };
-            record.decide(&desired.clone().owned_by(owner), live, may_retry, now)
-        };
+        let decision = record.decide(desired, live, may_retry, now);
         // A lost object or owner reference may be the garbage collector's work, for a deletion not yet seen.
         let disowned = live.map_or(record.has_been_reached(), |live| !live.is_controlled_by(&seen.instance));
         self.plan.needs_live_instance |= disowned && matches!(decision, Decision::Write(_));

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{
-    DELETION_POLL, Instances, diagnosis,
+    DELETION_POLL, Instances, desired, diagnosis,
     observe::{MainContainer, Observed, holds_our_finalizer},
     plan::{self, Plan},
     report::{self, Facts, Problem, WRITE_REFUSED},
@@ -19,7 +19,7 @@ use crate::{
         spec::{ManagementState, Spec},
         status::Status,
     },
-    operand::{self, Operand, Role},
+    operand::{Operand, Role},
     runtime::{
         client::ApiError, conditions, controller::Pass, events::Notice, kind::Kind, queue::Next, source::Subset,
         writer::Write,
@@ -45,29 +45,22 @@ pub(super) async fn reconcile(
     let (instance, generation) = (&seen.instance, seen.instance.generation());
     if let Some((kind, served)) = seen.served_instead() {
         if holds_our_finalizer(instance) {
-            pass.writer.write(&Write::finalizers(seen.kind, instance, seen.foreign_finalizers())).await?;
-            return Ok(Next::Now);
+            return set_finalizer(pass, seen, false).await;
         }
         let name = format!("{} ({})", served.name(), kind.group());
         publish(pass, seen, report::standing_by(&name, &seen.status, generation, Timestamp::now()), true).await?;
         return Ok(if served.is_deleting() { Next::At(Instant::now() + DELETION_POLL) } else { Next::Idle });
     }
 
-    let paused = seen.spec.as_ref().is_ok_and(|spec| spec.management_state == ManagementState::Unmanaged);
+    let paused = seen.spec().is_ok_and(|spec| spec.management_state == ManagementState::Unmanaged);
     if !paused && (!instance.has_finalizer(FINALIZER) || instance.has_finalizer(OLD_FINALIZER)) {
-        let finalizers = seen.foreign_finalizers().into_iter().chain([FINALIZER.into()]).collect();
-        pass.writer.write(&Write::finalizers(seen.kind, instance, finalizers)).await?;
-        // This write leaves `generation` alone, so its event may be dropped. Never wait for it.
-        return Ok(Next::Now);
+        return set_finalizer(pass, seen, true).await;
     }
 
     let mut facts = Facts { paused, ..Facts::default() };
     let mut notices = Vec::new();
-    let built = match &seen.spec {
-        Ok(spec) => seen.with_inputs(controller, pass.store, spec, operand::build),
-        Err(fault) => Err(vec![fault.clone()]),
-    };
-    match &built {
+    let built = desired::operand(controller, pass, seen);
+    match &*built {
         Ok(operand) => {
             if !converge(pass, seen, operand, &mut facts, &mut notices).await? {
                 return Ok(Next::Now);
@@ -80,7 +73,7 @@ pub(super) async fn reconcile(
     }
     let contest_ends = note_records(pass, &mut facts);
     note_access(pass, seen, &mut facts);
-    note_workloads(pass, seen, built.as_ref().ok(), &mut facts);
+    note_workloads(pass, seen, (*built).as_ref().ok(), &mut facts);
     let refresh_due = advance_refresh(&mut pass.memory.refresh, generation, facts.all_complete());
     facts.problems.extend(diagnosis::diagnose(pass, seen, &facts.workloads, refresh_due).await);
 
@@ -90,6 +83,18 @@ pub(super) async fn reconcile(
         return Err(error.clone());
     }
     Ok(pass.memory.refresh.map(|it| it.due).into_iter().chain(contest_ends).min().map_or(Next::Idle, Next::At))
+}
+
+/// Adds or removes our finalizer. The Go operators' old one goes either way.
+async fn set_finalizer(pass: &Pass<'_, Instances>, seen: &Observed, held: bool) -> Result<Next, ApiError> {
+    let finalizers = seen.foreign_finalizers().into_iter().chain(held.then(|| FINALIZER.into())).collect();
+    let reply = pass.writer.write(&Write::finalizers(seen.kind, &seen.instance, finalizers)).await?;
+    if reply.is_some_and(|it| it.has_finalizer(FINALIZER) != held || it.has_finalizer(OLD_FINALIZER)) {
+        tracing::warn!(name = seen.instance.name(), "admission undid a change to the finalizers; allow {FINALIZER}");
+        return Ok(Next::Retry);
+    }
+    // This write leaves `generation` alone, so its event may be dropped. Never wait for it.
+    Ok(Next::Now)
 }
 
 /// Plans and writes. Returns `false`, having written nothing, if the instance turns out to have changed.
@@ -185,7 +190,7 @@ fn note_access(pass: &Pass<'_, Instances>, seen: &Observed, facts: &mut Facts) {
             facts.skipped.push(format!("{} is skipped: {message}", kind.name));
         }
     }
-    if seen.spec.as_ref().is_ok_and(|spec| spec.prometheus.enable) && !pass.apis.contains_key(&Kind::POD_MONITOR) {
+    if seen.spec().is_ok_and(|spec| spec.prometheus.enable) && !pass.apis.contains_key(&Kind::POD_MONITOR) {
         facts
             .notes
             .push(Cause::NoEffect.at("prometheus.enable", "has no effect until the cluster serves the PodMonitor API"));
@@ -195,7 +200,7 @@ fn note_access(pass: &Pass<'_, Instances>, seen: &Observed, facts: &mut Facts) {
 /// Reads the workloads from the store again, since it now holds the replies to our writes.
 fn note_workloads(pass: &Pass<'_, Instances>, seen: &Observed, operand: Option<&Operand>, facts: &mut Facts) {
     let default = Spec::default();
-    let spec = seen.spec.as_ref().unwrap_or(&default);
+    let spec = seen.spec().unwrap_or(&default);
     for role in Role::ALL {
         let live = pass
             .store
