@@ -29,6 +29,10 @@ struct Constraints {
     supplemental_groups: Strategy,
     seccomp_profiles: [&'static str; 1],
     volumes: [&'static str; 7],
+    // The schema requires these, and takes null.
+    allowed_capabilities: (),
+    default_add_capabilities: (),
+    priority: (),
 }
 
 #[derive(Serialize)]
@@ -70,6 +74,9 @@ fn worker() -> Constraints {
         supplemental_groups: Strategy::RunAsAny,
         seccomp_profiles: ["*"],
         volumes: ["configMap", "downwardAPI", "emptyDir", "persistentVolumeClaim", "projected", "secret", "hostPath"],
+        allowed_capabilities: (),
+        default_add_capabilities: (),
+        priority: (),
     }
 }
 

@@ -268,10 +268,13 @@ impl<C: Controller> Driver<C> {
         let started = Instant::now();
         let outcome = self.controller.reconcile(&mut pass).instrument(span.clone()).await;
         let Pass { writer, memory, flipped, .. } = pass;
-        let mut written = writer.into_written();
+        let written = writer.into_written();
+        // An error that is only remembered was logged when it happened. A conflict means the cache was a moment behind.
+        let error = outcome.as_ref().err().filter(|error| written.is_some() && error.code() != Some(409));
+        let mut written = written.unwrap_or_default();
 
         let _entered = span.enter();
-        log(C::NAME, &key, &causes, &written, &outcome, started.elapsed());
+        log(C::NAME, &key, &causes, &written, error, started.elapsed());
         if causes.is_backstop() {
             self.report_misses(dropped, &earlier, &written, flipped);
         }
@@ -308,14 +311,7 @@ impl<C: Controller> Driver<C> {
 }
 
 /// One line for a reconcile: a warning if a try failed, information if it wrote, otherwise debug.
-fn log(
-    controller: &str,
-    key: &Target,
-    causes: &Causes,
-    written: &[Written],
-    outcome: &Result<Next, ApiError>,
-    took: Duration,
-) {
+fn log(controller: &str, key: &Target, causes: &Causes, written: &[Written], error: Option<&ApiError>, took: Duration) {
     macro_rules! line {
         ($level:ident, $($more:tt)*) => {
             $level!(
@@ -329,9 +325,8 @@ fn log(
             )
         };
     }
-    match outcome {
-        // A conflict only means that the cache was a moment behind.
-        Err(error) if error.code() != Some(409) => line!(warn, %error, "reconcile failed"),
+    match error {
+        Some(error) => line!(warn, %error, "reconcile failed"),
         _ if written.is_empty() => line!(debug, "reconciled"),
         _ => line!(info, "reconciled"),
     }

@@ -132,7 +132,8 @@ impl Outlet {
 pub struct Writer<'a> {
     outlet: &'a Outlet,
     store: &'a Store,
-    written: Mutex<Vec<Written>>,
+    /// `None` until the server has been called.
+    written: Mutex<Option<Vec<Written>>>,
 }
 
 #[derive(Serialize)]
@@ -154,12 +155,14 @@ impl<'a> Writer<'a> {
         &self.outlet.client
     }
 
-    pub fn into_written(self) -> Vec<Written> {
+    /// `None` if it never called the server.
+    pub fn into_written(self) -> Option<Vec<Written>> {
         self.written.into_inner()
     }
 
     /// Reads an object from the server, and corrects the store with it.
     pub async fn refresh(&self, target: &Target) -> Result<Option<Arc<Object>>, ApiError> {
+        self.written.lock().get_or_insert_default();
         let before = self.store.get(target);
         let found = self.client().find(target).await?.map(Arc::new);
         match (&found, before) {
@@ -177,6 +180,7 @@ impl<'a> Writer<'a> {
 
     /// Returns the object as the server now has it. A write that came too late fails with 409.
     pub async fn write(&self, write: &Write) -> Result<Option<Arc<Object>>, ApiError> {
+        self.written.lock().get_or_insert_default();
         let target = &write.target;
         let mut live = write.live().cloned();
         let mut races = 0;
@@ -217,7 +221,7 @@ impl<'a> Writer<'a> {
             _ => self.store.learn(target, reply.clone()),
         }
         self.outlet.metrics.count_write(target.kind.plural);
-        self.written.lock().push(Written {
+        self.written.lock().get_or_insert_default().push(Written {
             target: target.clone(),
             description: write.describe(),
             is_status: matches!(write.action, Action::SetStatus { .. }),

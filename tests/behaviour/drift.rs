@@ -103,6 +103,10 @@ fn openshifts_constraints_are_kept_whole_and_outlive_the_instance() {
         ["MustRunAsRange", "RunAsAny"]
     );
 
+    let required =
+        ["allowedCapabilities", "defaultAddCapabilities", "priority", "allowHostIPC", "allowPrivilegedContainer"];
+    assert!(required.iter().all(|field| clean.get(field).is_some()), "OpenShift's schema requires these");
+
     // What a real OpenShift adds is no drift.
     world.patch(SCC, "nfd-topology-updater", json!({"users": [], "userNamespaceLevel": "AllowHostLevel"}));
     world.patch(
