@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fixture::{ControlPlane, Operator, Options, Watch, documents, loose_crd, path, run, wait_until};
+use fixture::{ControlPlane, Operator, Options, Process, Watch, documents, loose_crd, path, run, wait_until};
 use serde_json::{Value, json};
 
 pub const OURS: &str = env!("CARGO_BIN_EXE_nfd-operator");
@@ -44,8 +44,8 @@ pub fn millis(from: Instant, to: Instant) -> f64 {
 }
 
 /// The CPU time of a process, in milliseconds.
-pub fn cpu(operator: &Operator) -> f64 {
-    let threads = std::fs::read_dir(format!("/proc/{}/task", operator.process.id())).unwrap();
+pub fn cpu(process: &Process) -> f64 {
+    let threads = std::fs::read_dir(format!("/proc/{}/task", process.id())).unwrap();
     let nanos = |thread: std::fs::DirEntry| {
         std::fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse::<f64>().ok()
     };
@@ -147,7 +147,7 @@ impl Bench {
             workers_path(NAMESPACE) + "/status",
             self.plane.api.get(&workers_path(NAMESPACE))["metadata"]["generation"].clone(),
         );
-        let (writes, used, started) = (self.writes(), cpu(operator), Instant::now());
+        let (writes, used, started) = (self.writes(), cpu(&operator.process), Instant::now());
         for done in 1..=nodes {
             let counts = json!({"observedGeneration": generation, "desiredNumberScheduled": nodes, "currentNumberScheduled": nodes,
                 "updatedNumberScheduled": done, "numberReady": done, "numberAvailable": done});
@@ -155,7 +155,7 @@ impl Bench {
             std::thread::sleep((started + over * done / nodes).saturating_duration_since(Instant::now()));
         }
         self.await_quiet();
-        ((self.writes() - writes) as f64, cpu(operator) - used)
+        ((self.writes() - writes) as f64, cpu(&operator.process) - used)
     }
 
     /// Creates rules, and returns the seconds until all were created and until all were mirrored.

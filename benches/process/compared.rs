@@ -1,13 +1,16 @@
 //! The work that any operator can be given. Each floor is a bare client that sends the same writes.
 
-use std::time::{Duration, Instant};
+use std::{
+    process::Command,
+    time::{Duration, Instant},
+};
 
 use fixture::{Operator, path};
 use serde_json::{Value, json};
 
 use crate::{
     Work,
-    bench::{Bench, IMAGE, KINDS, NAMESPACE, instance, instance_path, millis, workers_path},
+    bench::{Bench, IMAGE, KINDS, NAMESPACE, cpu, instance, instance_path, millis, workers_path},
 };
 
 const REPEATS: usize = 25;
@@ -30,6 +33,7 @@ fn idle(bench: &mut Bench) {
     let operator = bench.installed(&mut bench.command());
     std::thread::sleep(Duration::from_secs(10));
     bench.record("Idle RSS with one instance, MiB", operator.memory("VmRSS") / 1024.0);
+    bench.record("… of which not backed by a file", operator.memory("RssAnon") / 1024.0);
 }
 
 fn start(bench: &mut Bench) {
@@ -115,9 +119,29 @@ fn edit_and_drift(bench: &mut Bench) {
 
 fn status_updates(bench: &mut Bench) {
     let operator = bench.installed(&mut bench.command());
-    let (writes, cpu) = bench.roll_out(&operator, 1000, Duration::from_secs(25));
+    // The floor receives the same events, and throws them away unread.
+    let plane = &bench.plane;
+    let header = plane.sandbox.write("header", format!("Authorization: Bearer {}", plane.token(NAMESPACE, "operator")));
+    let mut curl = Command::new("curl");
+    curl.args([
+        "--silent",
+        "--fail",
+        "--output",
+        "/dev/null",
+        "--header",
+        &format!("@{}", header.display()),
+        "--cacert",
+    ]);
+    curl.arg(plane.sandbox.directory.join("server.crt"));
+    let bare = plane
+        .sandbox
+        .spawn("curl", curl.arg(format!("{}{}?watch=1", plane.api.url, path("apps/v1", "DaemonSet", NAMESPACE, ""))));
+    bench.await_quiet();
+    let before = cpu(&bare);
+    let (writes, used) = bench.roll_out(&operator, 1000, Duration::from_secs(25));
     bench.record("1,000 DaemonSet status updates in 25 s: writes", writes);
-    bench.record("… operator CPU, ms", cpu);
+    bench.record("… operator CPU, ms", used);
+    bench.record("… CPU of curl on the same watch, ms", cpu(&bare) - before);
 }
 
 fn config_maps(bench: &mut Bench) {

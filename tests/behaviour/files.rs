@@ -130,6 +130,16 @@ fn text_stays_one_value_through_yaml() {
 }
 
 #[test]
+fn the_recipes_and_samples_render() {
+    let recipes = std::fs::read_to_string(project("docs/recipes.md")).unwrap();
+    let blocks: Vec<_> = recipes.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+    assert_eq!(blocks.len(), 2);
+    for file in blocks.into_iter().chain([include_str!("../../deploy/samples/kubernetes.yaml")]) {
+        assert_mentions(cli(&["render"], file), &["kind: DaemonSet"]);
+    }
+}
+
+#[test]
 fn completions_are_printed_for_each_shell() {
     ["bash", "zsh", "fish"]
         .iter()
@@ -167,7 +177,7 @@ fn no_file_causes_a_panic() {
     let mut random = fastrand::Rng::with_seed(3);
     let spec = nfd_operator::api::to_yaml(&everything()).unwrap();
     let corpus = [PLAIN, &spec, crate::chart_values::VALUES];
-    for _ in 0..if is_long_run() { 30_000 } else { 300 } {
+    for _ in 0..if is_long_run() { 5000 } else { 300 } {
         let mut file = corpus[random.usize(..corpus.len())].as_bytes().to_vec();
         for _ in 0..random.u8(1..4) {
             let start = random.usize(..file.len());

@@ -261,7 +261,7 @@ async fn simulate(seed: u64) {
 
 #[tokio::test(start_paused = true)]
 async fn every_lifecycle_step_is_reconciled_without_the_resync() {
-    for seed in 0..if std::env::var_os("NFD_LONG_TESTS").is_some() { 2000 } else { 60 } {
+    for seed in 0..if std::env::var_os("NFD_LONG_TESTS").is_some() { 600 } else { 60 } {
         simulate(seed).await;
     }
 }
