@@ -78,7 +78,7 @@ pub fn trace(global: &Global, format: Report) -> Result<(), Error> {
     let expressions = global.expressions()?;
     block_on(async {
         let Connection { client, namespace, .. } = global.connect().await?;
-        let apis = discovery::discover(&client, &DISCOVERED).await?;
+        let apis = discovery::discover(&client, &DISCOVERED, &discovery::Apis::new()).await?;
         let sources =
             [watches::sources(&namespace, &apis), Mirror { namespace: namespace.clone() }.sources(&apis)].concat();
         let numbered =

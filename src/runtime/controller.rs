@@ -195,7 +195,10 @@ impl<C: Controller> Driver<C> {
         while let Some(event) = events.next().await {
             match &event {
                 Err(error) if error.is_definite() && refusal.replace(error.code()) != Some(error.code()) => {
-                    warn!("cannot watch {}: {error}; {}", source.kind.resource(), error.remedy());
+                    // Several sources of one kind share one cause.
+                    if !self.shared.forbidden.borrow().iter().any(|other| other.kind == source.kind) {
+                        warn!("cannot watch {}: {error}; {}", source.kind.resource(), error.remedy());
+                    }
                 }
                 Err(error) => debug!(resource = source.kind.plural, %error, "the watch failed and will list again"),
                 Ok(Event::Apply(_) | Event::Delete(_)) => refusal = None,

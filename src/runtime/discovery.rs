@@ -33,22 +33,28 @@ struct ResourceList {
     resources: Vec<Served>,
 }
 
-pub async fn discover(client: &Client, kinds: &[Kind]) -> Result<Apis, ApiError> {
+/// `known` is the last answer. It stands for a group whose own server is away, so that such a group stops no other.
+pub async fn discover(client: &Client, kinds: &[Kind], known: &Apis) -> Result<Apis, ApiError> {
     let paths: BTreeSet<_> = kinds.iter().map(|kind| kind.api_path()).collect();
     let lists = paths.into_iter().map(async |path| match client.get::<ResourceList>(&path).await {
-        Err(error) if error.code() == Some(404) => Ok((path, ResourceList::default())),
-        list => Ok::<_, ApiError>((path, list?)),
+        Err(error) if error.code() == Some(404) => Ok((path, Some(ResourceList::default()))),
+        Err(error) if error.code() == Some(503) => Ok((path, None)),
+        list => Ok::<_, ApiError>((path, Some(list?))),
     });
     let lists: BTreeMap<_, _> = try_join_all(lists).await?.into_iter().collect();
-    let served = |kind: &Kind| lists[&kind.api_path()].resources.iter().find(|it| it.name == kind.plural).cloned();
-    Ok(kinds.iter().filter_map(|kind| Some((*kind, served(kind)?))).collect())
+    let served = |kind: &Kind| match &lists[&kind.api_path()] {
+        Some(list) => list.resources.iter().find(|it| it.name == kind.plural),
+        None => known.get(kind),
+    };
+    Ok(kinds.iter().filter_map(|kind| Some((*kind, served(kind)?.clone()))).collect())
 }
 
 /// Publishes each new answer, for ever. A failed round changes nothing.
 pub async fn poll(client: Client, kinds: &[Kind], publish: watch::Sender<Option<Apis>>) {
     let mut failing = false;
     loop {
-        match discover(&client, kinds).await {
+        let known = publish.borrow().clone().unwrap_or_default();
+        match discover(&client, kinds, &known).await {
             Ok(apis) => {
                 if std::mem::take(&mut failing) {
                     tracing::info!("the API server answers again");

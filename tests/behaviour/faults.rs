@@ -434,6 +434,25 @@ fn revoked_rights_are_named_and_their_return_needs_no_restart() {
 }
 
 #[test]
+fn an_aggregated_api_that_is_down_stops_nothing_else() {
+    let world = World::apart(crds("cluster"), "");
+    world
+        .api
+        .call(
+            "POST",
+            "/apis/apiregistration.k8s.io/v1/apiservices",
+            &json!({"metadata": {"name": "v1.security.openshift.io"},
+        "spec": {"group": "security.openshift.io", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1,
+            "service": {"namespace": "default", "name": "absent"}}}),
+        )
+        .json();
+    wait_until("it to be down", || world.api.call("GET", "/apis/security.openshift.io/v1", &Value::Null).code == 503);
+    let _operator = world.start(&[NO_RESYNC]);
+    world.install(json!({}));
+    assert_eq!(world.operand().len(), 7);
+}
+
+#[test]
 fn memory_series_and_open_files_stay_flat() {
     let world = World::new();
     let operator = world.start(&[NO_RESYNC]);
