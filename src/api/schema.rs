@@ -66,7 +66,9 @@ impl Schema {
         let element =
             |key: &str| shape[key].is_object().then(|| Box::new(Self::convert(&shape[key], definitions, depth)));
         let property = |(key, json): (&String, &Value)| {
-            (key.clone(), Self { nullable: inner_depth < 2, ..Self::convert(json, definitions, inner_depth) })
+            let field = Self::convert(json, definitions, inner_depth);
+            // The server refuses a stored null where there are choices, but drops one that it need not store.
+            (key.clone(), Self { nullable: inner_depth < 2 && field.choices.is_empty(), ..field })
         };
         let text = json["description"].as_str().unwrap_or_default();
         let text = match depth {

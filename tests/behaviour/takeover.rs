@@ -156,6 +156,7 @@ fn old_fields_nulls_and_zeros_apply_and_stay_as_written() {
 
     let misplaced = instance(OPENSHIFT, "misplaced", json!({"operand": {"enableTaints": true}}));
     assert_eq!(world.api.try_create(&world.namespace, &misplaced).code, 400);
+    world.add(instance(KUBERNETES, "null-choice", json!({"managementState": null})));
     world.add(json!({"apiVersion": KUBERNETES, "kind": INSTANCE, "metadata": {"name": "no-spec"}}));
 }
 

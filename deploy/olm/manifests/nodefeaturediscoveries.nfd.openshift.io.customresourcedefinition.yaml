@@ -1850,7 +1850,6 @@ spec:
                 enum:
                 - Managed
                 - Unmanaged
-                nullable: true
                 type: string
               master:
                 description: nfd-master, which turns the reported features into node labels.
