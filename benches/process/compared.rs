@@ -149,7 +149,7 @@ fn config_maps(bench: &mut Bench) {
     let (at, filler) = (path("v1", "ConfigMap", NAMESPACE, ""), "x".repeat(50_000));
     let unrelated =
         |n| ("POST", at.clone(), json!({"metadata": {"name": format!("other-{n}")}, "data": {"filler": filler}}));
-    (0..20).for_each(|batch| drop(bench.plane.api.together(4, (batch * 100..batch * 100 + 100).map(unrelated))));
+    (0..20).for_each(|batch| bench.plane.api.together(4, (batch * 100..batch * 100 + 100).map(unrelated)));
     bench.plane.api.create(NAMESPACE, &instance());
     let (_, operator) = bench.time_install(NAMESPACE, || Operator::spawn(&bench.plane.sandbox, &mut bench.command()));
     bench.await_quiet();

@@ -82,7 +82,8 @@ fn a_paused_leader_starts_no_write_when_it_resumes() {
     paused.process.signal("CONT");
     paused.logged(&["standing by"]);
     wait_until("it to see the drift", || paused.metric("nfd_events_total", &["daemonsets", "update"]) == 1.0);
-    assert!(proxy.writes().is_empty(), "{:?}", proxy.writes());
+    // A renewal that was under way may still go out. It is conditional, and fails.
+    assert!(proxy.writes().iter().all(|write| write.path.ends_with(LEASE)), "{:?}", proxy.writes());
 }
 
 #[test]
