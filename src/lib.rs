@@ -13,3 +13,8 @@ pub mod operand;
 pub mod operator;
 pub mod runtime;
 mod telemetry;
+
+/// An environment variable, unless it is blank.
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}

@@ -118,7 +118,7 @@ pub fn all(rule_scope: Scope) -> Vec<Crd> {
 pub fn instance_schema() -> Schema {
     let mut spec = Schema { nullable: true, ..Schema::of::<Spec>() };
     // Whatever the Go operators' CRDs accepted in these fields must still be accepted.
-    spec.properties.entry("operand".into()).and_modify(Schema::relax);
+    spec.properties_mut().entry("operand".into()).and_modify(Schema::relax);
     let properties = [
         ("apiVersion", Schema::of_type("string")),
         ("kind", Schema::of_type("string")),
@@ -128,7 +128,7 @@ pub fn instance_schema() -> Schema {
     ];
     Schema {
         description: "An installation of Node Feature Discovery, which labels nodes with their hardware.".into(),
-        properties: properties.into_iter().map(|(name, schema)| (name.to_owned(), schema)).collect(),
+        properties: BTreeMap::from(properties.map(|(name, schema)| (name.to_owned(), schema))).into(),
         ..Schema::of_type("object")
     }
 }

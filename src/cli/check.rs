@@ -20,6 +20,7 @@ use crate::{
         spec::Spec, validate,
     },
     operand::{self, Inputs, Operand, image::DefaultImage},
+    runtime::apply::json,
 };
 
 pub fn check(file: &Path, global: &Global) -> Result<(), Error> {
@@ -57,7 +58,7 @@ pub fn render(file: &Path, global: &Global, has_scc_api: bool, format: Manifests
             output::remark(&(located(&input.name, document, level, finding) + hint));
         }
         faults += outcome.as_ref().err().map_or(0, Vec::len);
-        objects.extend(outcome.iter().flat_map(Operand::objects));
+        objects.extend(outcome.iter().flat_map(Operand::objects).map(json));
     }
     if faults == 0 { output::documents(&objects, format) } else { Err(Error::Faults(faults)) }
 }
@@ -75,8 +76,8 @@ pub(super) struct Reviewer<'a> {
 impl<'a> Reviewer<'a> {
     pub fn new(documents: &'a [Document], global: &'a Global, has_scc_api: bool) -> Result<Self, Error> {
         let mut schema = crd::instance_schema();
-        schema.properties.insert("metadata".into(), Schema::of::<ObjectMeta>());
-        schema.properties.insert("status".into(), Schema::of_type("object"));
+        schema.properties_mut().insert("metadata".into(), Schema::of::<ObjectMeta>());
+        schema.properties_mut().insert("status".into(), Schema::of_type("object"));
         Ok(Self {
             documents,
             schema,

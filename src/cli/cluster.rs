@@ -64,7 +64,10 @@ pub fn versions(global: &Global, format: Report) -> Result<(), Error> {
 pub fn check_uninstall(global: &Global) -> Result<(), Error> {
     block_on(async {
         let Connection { client, namespace, .. } = global.connect().await?;
-        match deletion::instance_names(&client, &namespace).await?.join(" ") {
+        // A refusal is never taken for none.
+        let instances = deletion::live_instances(&client, &namespace, |error| error.code() == Some(404)).await?;
+        let names: Vec<_> = instances.iter().map(|(kind, it)| format!("{}/{}", kind.resource(), it.name())).collect();
+        match names.join(" ") {
             none if none.is_empty() => output::print(&format!("no instance in the namespace {namespace}\n")),
             names => Err(Error::Failed(format!(
                 "uninstalling now would leave NFD unmanaged; first run: kubectl delete --namespace {namespace} {names}"

@@ -81,8 +81,11 @@ fn read_object(path: &Path) -> Result<(String, Object), Error> {
         |why: String| Error::Failed(format!("{name}: {why}; save one object with `kubectl get KIND NAME -o yaml`"));
     let [document] = &documents[..] else { return Err(unusable(format!("holds {} objects", documents.len()))) };
     let kind = document.json["kind"].as_str().ok_or_else(|| unusable("has no `kind`".into()))?;
-    let object = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&document.json.to_string()));
-    Ok((kind.into(), object.map_err(|error| unusable(clip(&error.to_string(), 200)))?))
+    let object = serde_path_to_error::deserialize(&document.json).map_err(|error| {
+        let line = document.line(&error.path().to_string()).map(|line| format!("line {line}: "));
+        unusable(line.unwrap_or_default() + &clip(&error.to_string(), 200))
+    })?;
+    Ok((kind.into(), object))
 }
 
 #[derive(Serialize)]

@@ -2,11 +2,12 @@
 
 use kube_predicates::{Predicate, Vocabulary, nearest, terms::always};
 
-use super::{Error, flags::Global, run::variable};
+use super::{Error, flags::Global};
 use crate::{
     api::{OPENSHIFT_INSTANCE, quoted},
     controllers::default_expressions,
     runtime::{object::Object, pipeline::Expressions, rollout::health},
+    variable,
 };
 
 /// How much of an expression is shown on each side of a mistake.

@@ -2,7 +2,7 @@
 //!
 //! Values are free-form by nature, so this works on JSON. The result goes through the same review as any spec.
 
-use std::path::Path;
+use std::{path::Path, rc::Rc};
 
 use serde_json::{Map, Value, json};
 
@@ -206,10 +206,10 @@ fn non_empty(value: &Value) -> Option<&str> {
 
 /// The spec's schema, under the chart's names.
 fn chart_schema() -> Schema {
-    let mut spec = Schema::of::<Spec>().properties;
-    let mut from_spec = |key: &str| spec.remove(key).unwrap_or_default();
+    let spec = Schema::of::<Spec>();
+    let from_spec = |key: &str| spec.properties[key].clone();
     let object = |properties: Vec<(&str, Schema)>| Schema {
-        properties: properties.into_iter().map(|(key, schema)| (key.to_owned(), schema)).collect(),
+        properties: Rc::new(properties.into_iter().map(|(key, schema)| (key.to_owned(), schema)).collect()),
         ..Schema::of_type("object")
     };
     let string = |key| (key, Schema::of_type("string"));

@@ -20,15 +20,11 @@ use crate::{
         client::{Client, root_cause},
         election::Timings,
     },
-    telemetry,
+    telemetry, variable,
 };
 
 const OPENSHIFT_LEASE: &str = "39f5e5c3.nodefeaturediscoveries.nfd.openshift.io";
 const KUBERNETES_LEASE: &str = "39f5e5c3.nodefeaturediscoveries.nfd.kubernetes.io";
-
-pub(super) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
-}
 
 pub(super) fn default_image() -> Result<DefaultImage, Error> {
     let checked = |name: &str, is_valid: fn(&str) -> bool, expected: &str| match variable(name) {

@@ -1,10 +1,9 @@
 //! Copies NodeFeatureRules from `nfd.openshift.io` to `nfd.k8s-sigs.io`, where newer operands read them.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube_predicates::Change;
-use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::{
@@ -155,6 +154,5 @@ fn copy_of(source: &Object, target: &Target) -> Desired {
         namespace,
         ..ObjectMeta::default()
     };
-    let content: BTreeMap<_, Value> = source.content_fields().map(|field| (field, source.view(field))).collect();
-    Desired::verbatim(UPSTREAM_RULE, metadata, &content)
+    Desired::verbatim(UPSTREAM_RULE, metadata, source)
 }

@@ -5,12 +5,13 @@ use std::{borrow::Cow, collections::BTreeMap, sync::OnceLock};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use kube_predicates::changed_fields;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Value, value::to_raw_value};
 
 use super::{
+    client::encode,
     fingerprint,
     kind::{Kind, Target},
-    normalize::normalized,
+    normalize::normalize,
     object::Object,
 };
 
@@ -20,7 +21,9 @@ const TEMPLATE_METADATA: &str = "/template/metadata";
 
 type Strings = BTreeMap<String, String>;
 
-/// An object as it should be. It serializes as a manifest.
+/// An object as it should be. It serializes as a JSON manifest.
+///
+/// Its content is kept as JSON text, and decoded only to be compared: an edit leaves most objects as they were.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Desired {
@@ -28,10 +31,9 @@ pub struct Desired {
     pub target: Target,
     api_version: &'static str,
     kind: &'static str,
-    metadata: ObjectMeta,
     #[serde(flatten)]
-    fields: Map<String, Value>,
-    /// The server stores these fields as they are, so no difference may be overlooked as a default.
+    object: Object,
+    /// The server stores the content as it is, so no difference may be overlooked as a default.
     #[serde(skip)]
     verbatim: bool,
     #[serde(skip)]
@@ -68,124 +70,132 @@ struct PodMetadata {
     annotations: Option<Strings>,
 }
 
-impl PodMetadata {
-    fn of(fields: &Map<String, Value>) -> Self {
-        let metadata = fields.get("spec").and_then(|spec| spec.pointer(TEMPLATE_METADATA));
-        metadata.and_then(|metadata| Self::deserialize(metadata).ok()).unwrap_or_default()
-    }
+#[derive(Default, Deserialize)]
+struct WorkloadSpec {
+    template: Template,
+}
+
+#[derive(Default, Deserialize)]
+struct Template {
+    metadata: PodMetadata,
 }
 
 impl Desired {
     /// `content` is anything that serializes to the object's top-level fields; its metadata is not used.
-    pub fn new(kind: Kind, metadata: ObjectMeta, content: &impl Serialize) -> Self {
-        let mut desired = Self { verbatim: false, ..Self::verbatim(kind, metadata, content) };
+    pub fn new(kind: Kind, mut metadata: ObjectMeta, content: &impl Serialize) -> Self {
+        let content: Object = serde_json::from_slice(&encode(content)).expect("an object's content is a struct");
         let keys = |map: &Option<Strings>| map.iter().flat_map(Strings::keys).cloned().collect();
-        let pod = PodMetadata::of(&desired.fields);
+        let pod = content.view::<WorkloadSpec>("spec").template.metadata;
         let managed = json(&ManagedKeys {
-            labels: keys(&desired.metadata.labels),
-            annotations: keys(&desired.metadata.annotations),
+            labels: keys(&metadata.labels),
+            annotations: keys(&metadata.annotations),
             pod_labels: keys(&pod.labels),
             pod_annotations: keys(&pod.annotations),
         });
         if managed.as_object().is_some_and(|lists| !lists.is_empty()) {
-            desired.metadata.annotations.get_or_insert_default().insert(MANAGED_KEYS.into(), managed.to_string());
+            metadata.annotations.get_or_insert_default().insert(MANAGED_KEYS.into(), managed.to_string());
         }
-        desired
+        Self { verbatim: false, ..Self::verbatim(kind, metadata, &content) }
     }
 
     /// For content that we only pass on.
-    pub fn verbatim(kind: Kind, metadata: ObjectMeta, content: &impl Serialize) -> Self {
-        let Value::Object(mut fields) = json(content) else { unreachable!("an object's content is a struct or a map") };
-        fields.retain(|field, _| !matches!(field.as_str(), "apiVersion" | "kind" | "metadata" | "status"));
-        let (namespace, name) = (metadata.namespace.as_deref(), metadata.name.as_deref());
-        let target = kind.named(namespace.unwrap_or_default(), name.unwrap_or_default());
+    pub fn verbatim(kind: Kind, metadata: ObjectMeta, content: &Object) -> Self {
+        let object = content.content_with(metadata);
         Self {
-            target,
+            target: object.target(kind),
             api_version: kind.api_version,
             kind: kind.name,
-            metadata,
-            fields,
+            object,
             verbatim: true,
             fingerprint: OnceLock::new(),
         }
     }
 
     pub fn set_owner(&mut self, owner: OwnerReference) {
-        self.metadata.owner_references = Some(vec![owner]);
+        self.object.metadata.owner_references = Some(vec![owner]);
         self.fingerprint.take();
     }
 
     pub fn has_owner(&self) -> bool {
-        self.metadata.owner_references.is_some()
+        self.object.metadata.owner_references.is_some()
     }
 
     pub fn fingerprint(&self) -> u64 {
         *self.fingerprint.get_or_init(|| {
-            let owners: Vec<_> = self.metadata.owner_references.iter().flatten().map(|owner| &owner.uid).collect();
-            fingerprint(&(&self.fields, &self.metadata.labels, &self.metadata.annotations, owners))
+            let (object, ObjectMeta { labels, annotations, owner_references, .. }) =
+                (&self.object, &self.object.metadata);
+            let owners: Vec<_> = owner_references.iter().flatten().map(|owner| &owner.uid).collect();
+            let content: Vec<_> = object.content_fields().map(|field| (field, object.raw(field))).collect();
+            fingerprint(&(content, labels, annotations, owners))
         })
     }
 
     /// The same object, to replace another version than the one that it was made for.
     pub(super) fn at_version(&self, resource_version: Option<String>) -> Cow<'_, Self> {
         let mut replacement = Cow::Borrowed(self);
-        if self.metadata.resource_version != resource_version {
-            replacement.to_mut().metadata.resource_version = resource_version;
+        if self.object.metadata.resource_version != resource_version {
+            replacement.to_mut().object.metadata.resource_version = resource_version;
         }
         replacement
     }
 
     /// Whether `live` selects the same pods. Kinds without a selector always do.
     pub fn has_selector_of(&self, live: &Object) -> bool {
-        let theirs: Value = live.view("spec");
-        let ours = self.fields.get("spec").unwrap_or(&Value::Null);
+        let [ours, theirs] = [&self.object, live].map(|object| object.view::<Value>("spec"));
         ["selector", "podSelector"].iter().all(|selector| ours[selector] == theirs[selector])
     }
 
     /// `None` if `live` is as it should be.
     pub fn difference(&self, live: &Object) -> Option<Difference> {
-        let live_fields = live.content_fields().map(|field| (field.to_owned(), live.view(field))).collect();
-        let replacement = self.replacing(live, &live_fields);
-        let comparable = |metadata: &ObjectMeta, fields: &Map<String, Value>| {
-            let mut document = if self.verbatim { fields.clone() } else { normalized(fields) };
-            document.insert("metadata".into(), json(metadata));
-            Value::Object(document)
-        };
-        let (theirs, ours) =
-            (comparable(&live.metadata, &live_fields), comparable(&replacement.metadata, &replacement.fields));
-        let changes = changed_fields(&theirs, &ours);
-        let fields: Vec<_> = changes.iter().map(|change| change.path.to_string()).collect();
-        let fingerprint = fingerprint(&(&fields, changes.iter().map(|change| change.old).collect::<Vec<_>>()));
-        (!fields.is_empty()).then_some(Difference { replacement, fields, fingerprint })
-    }
-
-    fn replacing(&self, live: &Object, live_fields: &Map<String, Value>) -> Self {
         let mut managed: ManagedKeys =
             live.annotation(MANAGED_KEYS).and_then(|keys| serde_json::from_str(keys).ok()).unwrap_or_default();
         managed.annotations.push(MANAGED_KEYS.into());
+        let mut object = self.object.content_with(self.metadata_over(live, &managed));
+        let (mut theirs, mut ours) = (live.content(), object.content());
+        if !self.verbatim {
+            if let Some(spec) = ours.get_mut("spec")
+                && let Some(template) = spec.pointer_mut(TEMPLATE_METADATA)
+            {
+                *template = json(&pod_metadata_over(template, theirs.get("spec"), &managed));
+                object.replace("spec", to_raw_value(spec).expect("a JSON value serializes to JSON"));
+            }
+            normalize(&mut theirs);
+            normalize(&mut ours);
+        }
+        theirs.insert("metadata".into(), json(&live.metadata));
+        ours.insert("metadata".into(), json(&object.metadata));
 
-        let mut metadata = live.metadata.clone();
-        metadata.labels = overlay(metadata.labels, &managed.labels, &self.metadata.labels);
-        metadata.annotations = overlay(metadata.annotations, &managed.annotations, &self.metadata.annotations);
-        for owner in self.metadata.owner_references.iter().flatten() {
+        let (theirs, ours) = (theirs.into(), ours.into());
+        let changes = changed_fields(&theirs, &ours);
+        let fields: Vec<_> = changes.iter().map(|change| change.path.to_string()).collect();
+        let fingerprint = fingerprint(&(&fields, changes.iter().map(|change| change.old).collect::<Vec<_>>()));
+        let replacement = Self { target: self.target.clone(), object, fingerprint: OnceLock::new(), ..*self };
+        (!fields.is_empty()).then_some(Difference { replacement, fields, fingerprint })
+    }
+
+    /// The metadata of `live`, with our labels, annotations and owner.
+    fn metadata_over(&self, live: &Object, managed: &ManagedKeys) -> ObjectMeta {
+        let (mut metadata, ours) = (live.metadata.clone(), &self.object.metadata);
+        metadata.labels = overlay(metadata.labels, &managed.labels, &ours.labels);
+        metadata.annotations = overlay(metadata.annotations, &managed.annotations, &ours.annotations);
+        for owner in ours.owner_references.iter().flatten() {
             if live.controller().is_none_or(|controller| controller.uid != owner.uid) {
                 let owners = metadata.owner_references.get_or_insert_default();
                 owners.retain(|other| other.uid != owner.uid && other.controller != Some(true));
                 owners.push(owner.clone());
             }
         }
+        metadata
+    }
+}
 
-        let mut replacement = Self { metadata, fingerprint: OnceLock::new(), ..self.clone() };
-        if let Some(template) = replacement.fields.get_mut("spec").and_then(|spec| spec.pointer_mut(TEMPLATE_METADATA))
-            && !self.verbatim
-        {
-            let (theirs, ours) = (PodMetadata::of(live_fields), PodMetadata::of(&self.fields));
-            *template = json(&PodMetadata {
-                labels: overlay(theirs.labels, &managed.pod_labels, &ours.labels),
-                annotations: overlay(theirs.annotations, &managed.pod_annotations, &ours.annotations),
-            });
-        }
-        replacement
+/// The metadata of the live pod template, with our labels and annotations.
+fn pod_metadata_over(ours: &Value, live_spec: Option<&Value>, managed: &ManagedKeys) -> PodMetadata {
+    let [ours, theirs] = [Some(ours), live_spec.and_then(|spec| spec.pointer(TEMPLATE_METADATA))]
+        .map(|metadata| metadata.and_then(|metadata| PodMetadata::deserialize(metadata).ok()).unwrap_or_default());
+    PodMetadata {
+        labels: overlay(theirs.labels, &managed.pod_labels, &ours.labels),
+        annotations: overlay(theirs.annotations, &managed.pod_annotations, &ours.annotations),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{error::Error, sync::Arc, time::Duration};
 
-use http::{Method, Request, Response, header};
+use http::{HeaderValue, Method, Request, Response, header};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
@@ -29,6 +29,8 @@ const CALL_DEADLINE: Duration = Duration::from_secs(15);
 const CONNECT_DEADLINE: Duration = Duration::from_secs(3);
 /// How long a connection may be quiet before it is pinged, and how long the answer may take.
 const PING: Duration = Duration::from_secs(5);
+/// The most that a `Retry-After` counts for.
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum ApiError {
@@ -55,9 +57,10 @@ impl ApiError {
         matches!(self.code(), Some(400 | 403 | 404 | 405 | 413 | 422))
     }
 
+    /// How long the server has asked to be left alone.
     pub fn retry_after(&self) -> Duration {
         match self {
-            Self::Refused { retry_after, .. } => *retry_after,
+            Self::Refused { retry_after, .. } => LONGEST_PAUSE.min(*retry_after),
             _ => Duration::ZERO,
         }
     }
@@ -140,8 +143,7 @@ impl Client {
             .option_layer(config.auth_layer()?)
             .layer(config.extra_headers_layer()?)
             .service_fn(move |mut request: Request<Body>| {
-                let agent =
-                    header::HeaderValue::from_static(concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION")));
+                let agent = HeaderValue::from_static(concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION")));
                 request.headers_mut().insert(header::USER_AGENT, agent);
                 counted(request.method().clone(), pool.request(request), Arc::clone(&metrics), Arc::clone(&host))
             });
@@ -177,6 +179,19 @@ impl Client {
     ) -> Result<Page<T>, ApiError> {
         let request = kube::core::Request::new(kind.path(namespace)).list(params).map_err(kube::Error::BuildRequest)?;
         self.get(&request.uri().to_string()).await
+    }
+
+    /// The ETag of the document at `path`, in the form that `accept` names. Its content is not kept.
+    pub(super) async fn etag(&self, path: &str, accept: &str, known: Option<&HeaderValue>) -> Option<HeaderValue> {
+        let request = Request::get(path).header(header::ACCEPT, accept);
+        let request = known.into_iter().fold(request, |request, known| request.header(header::IF_NONE_MATCH, known));
+        let exchange = async {
+            let (head, mut body) = self.kube.send(request.body(Body::empty()).ok()?).await.ok()?.into_parts();
+            // Hanging up early would put an error in the server's log.
+            while let Some(Ok(_)) = body.frame().await {}
+            head.headers.get(header::ETAG).cloned()
+        };
+        timeout(CALL_DEADLINE, exchange).await.ok()?
     }
 
     /// Sends a body. `PATCH` is a JSON merge patch. Controllers write through a `Writer` instead.

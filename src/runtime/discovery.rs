@@ -6,6 +6,7 @@ use std::{
 };
 
 use futures::future::try_join_all;
+use http::HeaderValue;
 use serde::Deserialize;
 use tokio::{sync::watch, time::sleep};
 
@@ -16,6 +17,11 @@ use super::{
 
 const PERIOD: Duration = Duration::from_secs(5);
 const PERIOD_AFTER_FAILURE: Duration = Duration::from_secs(1);
+/// The groups are asked at least this often, since the summary can run ahead of an aggregated API's own server.
+const MOST_PERIODS: usize = 12;
+/// The form of `/apis` that lists every resource, and has an ETag. Servers before 1.30 know only the second.
+const SUMMARY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
+    application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList";
 
 pub type Apis = BTreeMap<Kind, Served>;
 
@@ -51,7 +57,7 @@ pub async fn discover(client: &Client, kinds: &[Kind], known: &Apis) -> Result<A
 
 /// Publishes each new answer, for ever. A failed round changes nothing.
 pub async fn poll(client: Client, kinds: &[Kind], publish: watch::Sender<Option<Apis>>) {
-    let mut failing = false;
+    let (mut failing, mut summary) = (false, None);
     loop {
         let known = publish.borrow().clone().unwrap_or_default();
         match discover(&client, kinds, &known).await {
@@ -60,10 +66,26 @@ pub async fn poll(client: Client, kinds: &[Kind], publish: watch::Sender<Option<
                     tracing::info!("the API server answers again");
                 }
                 publish.send_if_modified(|known| known.replace(apis.clone()) != Some(apis));
+                await_change(&client, &mut summary).await;
             }
-            Err(error) if !std::mem::replace(&mut failing, true) => tracing::error!("{error}; {}", error.remedy()),
-            Err(_) => {}
+            Err(error) => {
+                if !std::mem::replace(&mut failing, true) {
+                    tracing::error!("{error}; {}", error.remedy());
+                }
+                sleep(error.retry_after().max(PERIOD_AFTER_FAILURE)).await;
+            }
         }
-        sleep(if failing { PERIOD_AFTER_FAILURE } else { PERIOD }).await;
+    }
+}
+
+/// Returns when the APIs may have changed. Until then, one request with an empty reply stands for a round.
+async fn await_change(client: &Client, summary: &mut Option<HeaderValue>) {
+    for _ in 0..MOST_PERIODS {
+        sleep(PERIOD).await;
+        let before = summary.take();
+        *summary = client.etag("/apis", SUMMARY, before.as_ref()).await;
+        if summary.is_none() || *summary != before {
+            return;
+        }
     }
 }

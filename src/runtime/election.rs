@@ -136,7 +136,8 @@ impl Election {
                     }
                 }
             };
-            _ = timeout(outcome.unwrap_or(RETRY_AFTER_FAILURE).min(self.timings.retry), changed_by_another).await;
+            let pause = outcome.unwrap_or_else(|error| error.retry_after().max(RETRY_AFTER_FAILURE));
+            _ = timeout(pause.min(self.timings.retry), changed_by_another).await;
         }
     }
 

@@ -157,3 +157,34 @@ impl Record {
         Some((&repairs.fields, repairs.at + if now < repairs.at + TRUCE { TRUCE } else { PEACE }))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::runtime::kind::Kind;
+
+    #[test]
+    fn a_fight_settles_at_two_repairs_a_minute_and_ends_with_the_other_side() {
+        let version = |value: &str| {
+            let json = format!(r#"{{"metadata": {{"name": "a"}}, "data": {{"key": "{value}"}}}}"#);
+            Arc::new(serde_json::from_str::<Object>(&json).unwrap())
+        };
+        let (ours, theirs) = (version("ours"), version("theirs"));
+        let desired = Desired::verbatim(Kind::CONFIG_MAP, ours.metadata.clone(), &ours);
+        let (mut record, start) = (Record::already_reached(), Instant::now());
+        let at = |second| start + Duration::from_secs(second);
+
+        let repairs = (0..200).filter(|second| match record.decide(&desired, Some(&theirs), false, at(*second)) {
+            Decision::Write(write) => {
+                record.note(&write, &Ok(Some(Arc::clone(&ours))), at(*second));
+                true
+            }
+            _ => false,
+        });
+        assert_eq!(repairs.collect::<Vec<_>>(), Vec::from_iter((0..10).chain((10..200).step_by(30))));
+
+        assert!(record.contested(at(200)).is_some());
+        assert!(matches!(record.decide(&desired, Some(&ours), false, at(190) + PEACE), Decision::InSync));
+        assert!(record.contested(at(190) + PEACE).is_none());
+    }
+}

@@ -16,47 +16,50 @@ enum Implied {
 
 use Implied::{Anything, False, Number, Positive, Text};
 
-/// The value that a field has when it is left out, given the keys above it, innermost last.
-fn implied(above: &[&str], key: &str, siblings: &Map<String, Value>) -> Option<Implied> {
+/// The two nearest keys above a value, innermost last. They are empty where there is none.
+type Above<'a> = [&'a str; 2];
+
+/// The value that a field has when it is left out.
+fn implied(above: Above<'_>, key: &str, pull_policy: &'static str) -> Option<Implied> {
     Some(match (above, key) {
-        (["spec"], "revisionHistoryLimit") => Number(10),
-        (["spec"], "progressDeadlineSeconds") => Number(600),
-        ([.., "strategy" | "updateStrategy"], "type") => Text("RollingUpdate"),
-        ([.., "strategy", "rollingUpdate"], "maxSurge" | "maxUnavailable") => Text("25%"),
-        ([.., "updateStrategy", "rollingUpdate"], "maxSurge") => Number(0),
-        ([.., "updateStrategy", "rollingUpdate"], "maxUnavailable") => Number(1),
-        ([.., "template", "spec"], "dnsPolicy") => Text("ClusterFirst"),
-        ([.., "template", "spec"], "hostNetwork") => False,
-        ([.., "template", "spec"], "restartPolicy") => Text("Always"),
-        ([.., "template", "spec"], "schedulerName") => Text("default-scheduler"),
-        ([.., "template", "spec"], "serviceAccount") => Anything,
-        ([.., "template", "spec"], "terminationGracePeriodSeconds") => Number(30),
-        ([.., "containers" | "initContainers"], "imagePullPolicy") => Text(pull_policy(siblings)),
-        ([.., "containers" | "initContainers"], "stdin" | "stdinOnce" | "tty") => False,
-        ([.., "containers" | "initContainers"], "terminationMessagePath") => Text("/dev/termination-log"),
-        ([.., "containers" | "initContainers"], "terminationMessagePolicy") => Text("File"),
-        ([.., "livenessProbe" | "readinessProbe" | "startupProbe"], _) => match key {
+        (["", "spec"], "revisionHistoryLimit") => Number(10),
+        (["", "spec"], "progressDeadlineSeconds") => Number(600),
+        ([_, "strategy" | "updateStrategy"], "type") => Text("RollingUpdate"),
+        (["strategy", "rollingUpdate"], "maxSurge" | "maxUnavailable") => Text("25%"),
+        (["updateStrategy", "rollingUpdate"], "maxSurge") => Number(0),
+        (["updateStrategy", "rollingUpdate"], "maxUnavailable") => Number(1),
+        (["template", "spec"], "dnsPolicy") => Text("ClusterFirst"),
+        (["template", "spec"], "hostNetwork") => False,
+        (["template", "spec"], "restartPolicy") => Text("Always"),
+        (["template", "spec"], "schedulerName") => Text("default-scheduler"),
+        (["template", "spec"], "serviceAccount") => Anything,
+        (["template", "spec"], "terminationGracePeriodSeconds") => Number(30),
+        ([_, "containers" | "initContainers"], "imagePullPolicy") => Text(pull_policy),
+        ([_, "containers" | "initContainers"], "stdin" | "stdinOnce" | "tty") => False,
+        ([_, "containers" | "initContainers"], "terminationMessagePath") => Text("/dev/termination-log"),
+        ([_, "containers" | "initContainers"], "terminationMessagePolicy") => Text("File"),
+        ([_, "livenessProbe" | "readinessProbe" | "startupProbe"], _) => match key {
             "initialDelaySeconds" => Number(0),
             "timeoutSeconds" | "successThreshold" => Positive(1),
             "periodSeconds" => Positive(10),
             "failureThreshold" => Positive(3),
             _ => return None,
         },
-        ([.., "httpGet"], "path") => Text("/"),
-        ([.., "httpGet"], "scheme") => Text("HTTP"),
-        ([.., "ports"], "hostPort") => Number(0),
-        ([.., "ports"], "protocol") => Text("TCP"),
-        ([.., "fieldRef"], "apiVersion") => Text("v1"),
-        ([.., "fileKeyRef"], "optional") | ([.., "volumeMounts"], "readOnly") => False,
-        ([.., "resourceFieldRef"], "divisor") => Text("0m"),
-        ([.., "configMap"], "defaultMode") => Number(0o644),
-        ([], "userNamespaceLevel") => Text("AllowHostLevel"),
+        ([_, "httpGet"], "path") => Text("/"),
+        ([_, "httpGet"], "scheme") => Text("HTTP"),
+        ([_, "ports"], "hostPort") => Number(0),
+        ([_, "ports"], "protocol") => Text("TCP"),
+        ([_, "fieldRef"], "apiVersion") => Text("v1"),
+        ([_, "fileKeyRef"], "optional") | ([_, "volumeMounts"], "readOnly") => False,
+        ([_, "resourceFieldRef"], "divisor") => Text("0m"),
+        ([_, "configMap"], "defaultMode") => Number(0o644),
+        (["", ""], "userNamespaceLevel") => Text("AllowHostLevel"),
         _ => return None,
     })
 }
 
 fn pull_policy(container: &Map<String, Value>) -> &'static str {
-    let image = container.get("image").and_then(Value::as_str).unwrap_or_default();
+    let Some(image) = container.get("image").and_then(Value::as_str) else { return "Always" };
     let (name, digest) = image.split_once('@').unwrap_or((image, ""));
     match name.rsplit('/').next().and_then(|last| last.split_once(':')) {
         Some((_, "latest")) => "Always",
@@ -78,33 +81,30 @@ impl Implied {
 }
 
 /// Drops defaults and empty values from the fields of an object, and gives quantities one spelling.
-pub fn normalized(fields: &Map<String, Value>) -> Map<String, Value> {
-    object(fields, &mut Vec::new())
+pub fn normalize(fields: &mut Map<String, Value>) {
+    object(fields, ["", ""]);
 }
 
-fn object<'a>(fields: &'a Map<String, Value>, above: &mut Vec<&'a str>) -> Map<String, Value> {
-    let mut kept = Map::new();
-    for (key, value) in fields {
-        above.push(key);
-        let value = field(value, above);
-        above.pop();
-        if !is_empty(key, &value) && !implied(above, key, fields).is_some_and(|implied| implied.is(&value)) {
-            kept.insert(key.clone(), value);
-        }
-    }
-    kept
+fn object(fields: &mut Map<String, Value>, above: Above<'_>) {
+    let pull_policy = pull_policy(fields);
+    fields.retain(|key, value| {
+        field(value, [above[1], key]);
+        !is_empty(key, value) && !implied(above, key, pull_policy).is_some_and(|implied| implied.is(value))
+    });
 }
 
-fn field<'a>(value: &'a Value, path: &mut Vec<&'a str>) -> Value {
-    match (path.as_slice(), value) {
+fn field(value: &mut Value, above: Above<'_>) {
+    match (above, value) {
         // The keys of these maps are the user's, and an empty value in one means something.
-        ([.., "annotations" | "binaryData" | "data" | "labels" | "matchLabels" | "nodeSelector"], _) => value.clone(),
-        ([.., "limits" | "requests", _] | [.., "divisor"], Value::String(text)) => {
-            quantity::millis(text).map_or_else(|| value.clone(), |millis| format!("{millis}m").into())
+        ([_, "annotations" | "binaryData" | "data" | "labels" | "matchLabels" | "nodeSelector"], _) => {}
+        (["limits" | "requests", _] | [_, "divisor"], Value::String(text)) => {
+            if let Some(millis) = quantity::millis(text) {
+                *text = format!("{millis}m");
+            }
         }
-        (_, Value::Object(fields)) => object(fields, path).into(),
-        (_, Value::Array(items)) => items.iter().map(|item| field(item, path)).collect(),
-        _ => value.clone(),
+        (_, Value::Object(fields)) => object(fields, above),
+        (_, Value::Array(items)) => items.iter_mut().for_each(|item| field(item, above)),
+        _ => {}
     }
 }
 

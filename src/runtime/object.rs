@@ -9,7 +9,7 @@ use serde::{
     de::{IgnoredAny, MapAccess, Visitor},
     ser::SerializeMap,
 };
-use serde_json::value::RawValue;
+use serde_json::{Map, Value, value::RawValue};
 
 use super::{
     kind::{Kind, Target},
@@ -112,6 +112,27 @@ impl Object {
         self.fields.iter().map(|(name, _)| name.as_str()).filter(|name| *name != "status")
     }
 
+    /// Those fields, decoded.
+    pub fn content(&self) -> Map<String, Value> {
+        self.content_fields().map(|field| (field.to_owned(), self.view(field))).collect()
+    }
+
+    /// The same content under other metadata, and without a status.
+    pub fn content_with(&self, metadata: ObjectMeta) -> Self {
+        Self {
+            metadata,
+            fields: self.fields.iter().filter(|(name, _)| name != "status").cloned().collect(),
+            rollout: None,
+        }
+    }
+
+    /// Replaces a top-level field that the object has.
+    pub(super) fn replace(&mut self, field: &str, json: Box<RawValue>) {
+        if let Some((_, old)) = self.fields.iter_mut().find(|(name, _)| name == field) {
+            *old = json;
+        }
+    }
+
     /// Whether `other` is the same object with at most another status.
     pub fn differs_only_in_status(&self, other: &Self) -> bool {
         let (ours, theirs) = (&self.metadata, &other.metadata);
@@ -124,7 +145,7 @@ impl Object {
     }
 
     /// The whole object as a document, for naming what changed between two versions.
-    pub fn comparable(&self) -> serde_json::Value {
+    pub fn comparable(&self) -> Value {
         let mut unversioned = self.clone();
         unversioned.metadata.resource_version = None;
         serde_json::to_value(unversioned).unwrap_or_default()

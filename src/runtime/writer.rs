@@ -28,7 +28,6 @@ use super::{
 
 /// How often a write is sent again at once when only the object's status has moved on.
 const STATUS_RACES: usize = 8;
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// One change to one object. All but a create are conditional on the UID and `resourceVersion` of `live`.
 #[derive(Debug)]
@@ -104,7 +103,7 @@ pub struct Outlet {
     pub client: Client,
     pub leadership: Leadership,
     pub metrics: Arc<Metrics>,
-    /// A 429 pauses every write, not only the one that got it.
+    /// A 429 pauses every write and the reads before it, not only the request that got it.
     paused_until: Mutex<Option<Instant>>,
 }
 
@@ -113,18 +112,27 @@ impl Outlet {
         Self { client, leadership, metrics, paused_until: Mutex::default() }
     }
 
-    async fn send<T: DeserializeOwned>(&self, method: Method, path: &str, body: Vec<u8>) -> Result<T, ApiError> {
+    async fn politely<T>(&self, request: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
         while let Some(until) = { *self.paused_until.lock() }.filter(|until| *until > Instant::now()) {
             sleep_until(until).await;
         }
-        if !self.leadership.is_held() {
-            return Err(ApiError::NotLeading);
-        }
-        self.client.send(method, path, body).await.inspect_err(|error| {
+        request.await.inspect_err(|error| {
             if error.code() == Some(429) {
-                *self.paused_until.lock() = Some(Instant::now() + error.retry_after().min(LONGEST_PAUSE));
+                let mut until = self.paused_until.lock();
+                *until = until.max(Some(Instant::now() + error.retry_after()));
             }
         })
+    }
+
+    async fn send<T: DeserializeOwned>(&self, method: Method, path: &str, body: Vec<u8>) -> Result<T, ApiError> {
+        self.politely(async {
+            if self.leadership.is_held() {
+                self.client.send(method, path, body).await
+            } else {
+                Err(ApiError::NotLeading)
+            }
+        })
+        .await
     }
 }
 
@@ -164,7 +172,7 @@ impl<'a> Writer<'a> {
     pub async fn refresh(&self, target: &Target) -> Result<Option<Arc<Object>>, ApiError> {
         self.written.lock().get_or_insert_default();
         let before = self.store.get(target);
-        let found = self.client().find(target).await?.map(Arc::new);
+        let found = self.outlet.politely(self.client().find(target)).await?.map(Arc::new);
         match (&found, before) {
             (Some(object), _) => self.store.learn(target, Some(Arc::clone(object))),
             (None, Some(before)) => self.store.learn_deleted(target, before.uid()),

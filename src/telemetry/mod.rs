@@ -25,8 +25,7 @@ pub struct Telemetry(Option<SdkTracerProvider>);
 
 /// Must be called on the runtime that is to export the traces.
 pub fn install(format: Format) -> Result<Telemetry, SetupError> {
-    let levels = std::env::var("RUST_LOG").ok().filter(|text| !text.trim().is_empty());
-    let mut levels: Targets = levels.as_deref().unwrap_or("info").trim().parse()?;
+    let mut levels: Targets = crate::variable("RUST_LOG").as_deref().unwrap_or("info").parse()?;
     // kube repeats errors that we report with their fix, and may quote whole responses.
     if !levels.iter().any(|(target, _)| target.starts_with("kube")) {
         levels = levels.with_target("kube", tracing::level_filters::LevelFilter::OFF);

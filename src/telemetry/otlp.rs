@@ -16,10 +16,7 @@ use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
 use tokio::runtime::Handle;
 
 use super::SetupError;
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
+use crate::variable;
 
 /// The setting for traces, else the one for all signals.
 fn exporter_setting(name: &str) -> Option<String> {

@@ -1,4 +1,4 @@
-use fixture::{Operator, path, proxy::Proxy, wait_for, wait_until};
+use fixture::{Operator, path, wait_for, wait_until};
 use serde_json::{Value, json};
 
 use crate::world::*;
@@ -64,7 +64,7 @@ fn a_go_operators_lease_is_waited_out_whatever_its_clock_says() {
 #[test]
 fn a_paused_leader_starts_no_write_when_it_resumes() {
     let world = World::new();
-    let proxy = Proxy::start(world.plane().client(&world.token));
+    let proxy = world.proxy();
     let paused = world
         .spawn(world.command_via(&proxy.url).args(["--leader-elect", "--resync-period=100ms"]).args(BRISK))
         .ready();

@@ -9,8 +9,8 @@ use std::{
 };
 
 use fixture::{
-    Operator, Samples, path,
-    proxy::{Fault, Passing, Proxy, Wire},
+    Samples, path,
+    proxy::{Fault, Passing, Wire},
     wait_for, wait_until, wait_within,
 };
 use serde_json::{Value, json};
@@ -20,14 +20,6 @@ use crate::{
     takeover::{http_probe, install_as_go},
     world::*,
 };
-
-fn proxied(world: &World) -> Proxy {
-    Proxy::start(world.plane().client(&world.token))
-}
-
-fn start_behind(world: &World, url: &str) -> Operator {
-    world.spawn(world.command_via(url).arg(NO_RESYNC))
-}
 
 fn is_repaired(world: &World) -> bool {
     container(&world.workers())["image"] != "other"
@@ -113,7 +105,7 @@ impl Scenario {
     /// Runs with `trouble` at one write, or without. Returns the ending, what was deleted, and the number of writes.
     fn run(self, trouble: Option<(Trouble, usize, &Ending)>) -> (Ending, BTreeSet<String>, usize) {
         let world = World::new();
-        let proxy = proxied(&world);
+        let proxy = world.proxy();
         self.prepare(&world);
         let (mut seen, plan) = (0, trouble.map(|(trouble, at, _)| (trouble, at)));
         proxy.on_write(move |_| {
@@ -125,7 +117,7 @@ impl Scenario {
                 Trouble::Answered(fault) => fault,
             })
         });
-        let mut operator = start_behind(&world, &proxy.url);
+        let mut operator = world.start_behind(&proxy.url);
         let what = format!("{self:?} with {plan:?}");
         if let Some((trouble, _)) = plan {
             wait_until(&what, || {
@@ -134,7 +126,7 @@ impl Scenario {
             });
             if !matches!(trouble, Trouble::Answered(_)) {
                 drop(operator);
-                operator = start_behind(&world, &proxy.url);
+                operator = world.start_behind(&proxy.url);
             }
         }
         let ending = wait_for(&what, || self.ending(&world).filter(|it| trouble.is_none_or(|(.., clean)| it == clean)));
@@ -144,7 +136,7 @@ impl Scenario {
             world.assert_quiet_restart(operator);
         }
         let writes = proxy.writes();
-        for Passing { method, path, body } in writes.iter().filter(|write| write.method != "POST") {
+        for Passing { method, path, body, .. } in writes.iter().filter(|write| write.method != "POST") {
             let preconditions = if method == "DELETE" { &body["preconditions"] } else { &body["metadata"] };
             assert!(
                 preconditions["uid"].is_string() && preconditions["resourceVersion"].is_string(),
@@ -201,7 +193,7 @@ fn a_deletion_survives_trouble_at_each_write() {
 #[test]
 fn lagging_watches_cause_no_repeated_write_and_a_relist_finds_what_went() {
     let world = World::new();
-    let proxy = proxied(&world);
+    let proxy = world.proxy();
     let operator = world.spawn(world.command_via(&proxy.url).arg("--resync-period=100ms")).ready();
     proxy.hold(&["deployments", "daemonsets", "configmaps", "networkpolicies"]);
     world.install(json!({}));
@@ -211,7 +203,7 @@ fn lagging_watches_cause_no_repeated_write_and_a_relist_finds_what_went() {
     wait_until("the held events", || operator.metric("nfd_events_total", &["create"]) == 8.0);
     drop(operator);
 
-    let operator = start_behind(&world, &proxy.url).ready();
+    let operator = world.start_behind(&proxy.url).ready();
     proxy.hold(&["daemonsets", "nodefeaturediscoveries"]);
     world.api.delete(&world.path("DaemonSet", "nfd-worker"));
     proxy.cut_watches(true);
@@ -227,8 +219,8 @@ fn lagging_watches_cause_no_repeated_write_and_a_relist_finds_what_went() {
 #[test]
 fn a_deleted_instance_seen_late_harms_no_successor() {
     let world = World::new();
-    let proxy = proxied(&world);
-    let stale = start_behind(&world, &proxy.url).ready();
+    let proxy = world.proxy();
+    let stale = world.start_behind(&proxy.url).ready();
     world.install(json!({"prunerOnDelete": true}));
     // It learns of the deletion, but all that it tries is refused; and then it learns nothing more.
     proxy.on_write(|_| Some(Fault::Refuse(500)));
@@ -258,8 +250,8 @@ fn a_deleted_instance_seen_late_harms_no_successor() {
 #[test]
 fn an_orphaning_seen_late_does_not_get_its_owner_references_back() {
     let world = World::new();
-    let proxy = proxied(&world);
-    let operator = start_behind(&world, &proxy.url).ready();
+    let proxy = world.proxy();
+    let operator = world.start_behind(&proxy.url).ready();
     world.install(json!({}));
     world.await_idle(&operator);
     proxy.hold(&["nodefeaturediscoveries"]);
@@ -294,7 +286,7 @@ fn an_outage_is_ridden_out_with_the_lease_and_the_scraper_kept() {
 fn a_connection_that_goes_silent_is_replaced() {
     let world = World::new();
     let wire = Wire::start(&world.api);
-    let _operator = start_behind(&world, &wire.url).ready();
+    let _operator = world.start_behind(&wire.url).ready();
     world.install(json!({}));
     wire.go_silent();
     set_image(&world, "other");
@@ -344,7 +336,7 @@ fn a_denied_write_is_reported_retried_slowly_and_recovers() {
 #[test]
 fn admission_that_mutates_differently_each_time_settles() {
     let world = World::new();
-    let proxy = proxied(&world);
+    let proxy = world.proxy();
     let mutate = || {
         proxy.on_write(|write| {
             if let Some(Value::Array(env)) = write.body.pointer_mut("/spec/template/spec/containers/0/env") {
@@ -362,6 +354,26 @@ fn admission_that_mutates_differently_each_time_settles() {
     };
     assert_eq!(settle(&|| world.install(json!({}))), 3);
     assert_eq!(settle(&|| {}), 3, "after a restart, one write for each mutated object");
+}
+
+#[test]
+fn admission_that_undoes_the_finalizer_is_named_and_retried_slowly() {
+    let world = World::new();
+    let proxy = world.proxy();
+    proxy.on_write(|write| {
+        write.body["metadata"]["finalizers"].take();
+        None
+    });
+    let operator = world.start_behind(&proxy.url).ready();
+    world.create(json!({}));
+    let retries = || operator.metric("workqueue_retries_total", &["nodefeaturediscovery"]);
+    wait_until("retries", || retries() >= 5.0);
+    operator.logged(&["admission undid", "nfd-finalizer"]);
+    assert!(proxy.writes().len() as f64 <= retries() + 3.0 && world.operand().is_empty());
+
+    proxy.on_write(|_| None);
+    world.observed();
+    assert_eq!(world.operand().len(), 7);
 }
 
 #[test]
@@ -406,8 +418,8 @@ fn a_large_config_and_rapid_edits_end_with_the_last() {
 #[test]
 fn revoked_rights_are_named_and_their_return_needs_no_restart() {
     let world = World::new();
-    let proxy = proxied(&world);
-    let operator = start_behind(&world, &proxy.url).ready();
+    let proxy = world.proxy();
+    let operator = world.start_behind(&proxy.url).ready();
     world.install(json!({}));
     let rights = world.revoke("networking.k8s.io", "networkpolicies");
     proxy.cut_watches(false);

@@ -12,6 +12,7 @@ mod install;
 mod mirror;
 mod monitoring;
 mod operands;
+mod politeness;
 mod predicates;
 mod settings;
 mod setup;

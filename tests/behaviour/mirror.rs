@@ -3,15 +3,15 @@ use serde_json::{Value, json};
 
 use crate::world::*;
 
-const SOURCE: &str = "nfd.openshift.io/v1alpha1";
-const COPY: &str = "nfd.k8s-sigs.io/v1alpha1";
+pub const SOURCE: &str = "nfd.openshift.io/v1alpha1";
+pub const COPY: &str = "nfd.k8s-sigs.io/v1alpha1";
 
-fn rule(api_version: &str, name: &str) -> Value {
+pub fn rule(api_version: &str, name: &str) -> Value {
     let rules = json!([{"name": "r", "labelsTemplate": "", "fromTheFuture": {"a": [], "b": 0.5}, "matchFeatures": [{"feature": "cpu.cpuid"}]}]);
     json!({"apiVersion": api_version, "kind": "NodeFeatureRule", "metadata": {"name": name}, "spec": {"rules": rules}})
 }
 
-fn at(api_version: &str, namespace: &str, name: &str) -> String {
+pub fn at(api_version: &str, namespace: &str, name: &str) -> String {
     path(api_version, "NodeFeatureRule", namespace, name)
 }
 
@@ -81,4 +81,19 @@ fn many_rules_take_one_write_each_and_a_source_deleted_in_downtime_takes_its_cop
     wait_until("a resync", || operator.metric("nfd_resyncs_total", &["nodefeaturerule"]) >= 199.0);
     wait_until("the copy to go", || world.api.find(&at(COPY, "", "rule-7")).is_none() && world.writes().len() > 200);
     assert_eq!(world.writes().len(), 201);
+}
+
+#[test]
+fn a_copy_that_went_with_its_source_is_not_made_again_from_a_stale_cache() {
+    let world = World::openshift();
+    let proxy = world.proxy();
+    let operator = world.start_behind(&proxy.url).ready();
+    world.add(rule(SOURCE, "gpu"));
+    wait_until("the copy", || world.api.find(&at(COPY, &world.namespace, "gpu")).is_some());
+    proxy.hold(&[&format!("{SOURCE}/nodefeaturerules")]);
+    world.api.delete(&at(SOURCE, &world.namespace, "gpu"));
+    wait_until("it to find the source gone", || {
+        operator.metric("controller_runtime_reconcile_total", &["nodefeaturerule", "requeue"]) >= 1.0
+    });
+    assert_eq!((proxy.writes().len(), world.api.find(&at(COPY, &world.namespace, "gpu"))), (1, None));
 }

@@ -172,6 +172,8 @@ fn explain_reads_what_kubectl_saves_and_trace_writes_nothing() {
         &["pass update daemonsets/nfd-worker", "drop  generation", "pass  health", "changed status.numberReady: 0 → 1"],
     );
     assert!(!text.contains('\u{1b}') && !text.contains("managedFields"));
+    let (code, refusal) = try_cli(&["explain", &old, "-"], "kind: DaemonSet\nmetadata:\n  generation: one\n");
+    assert!(code == 1 && refusal.contains("line 3: metadata.generation") && !refusal.contains("column"), "{refusal}");
     let explained: Value =
         serde_json::from_str(&cli(&["explain", &old, &new, "-ojson", "--predicates=daemonsets=generation"], ""))
             .unwrap();

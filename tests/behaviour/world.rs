@@ -11,7 +11,7 @@ use std::{
 };
 
 pub use fixture::loose_crd;
-use fixture::{Api, ControlPlane, Operator, Options, documents, path, run, tools, wait_for, wait_until};
+use fixture::{Api, ControlPlane, Operator, Options, documents, path, proxy::Proxy, run, tools, wait_for, wait_until};
 use serde_json::{Value, json};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_nfd-operator");
@@ -217,6 +217,16 @@ impl World {
     /// A ready operator, with a short resync unless `args` says otherwise.
     pub fn start(&self, args: &[&str]) -> Operator {
         self.spawn(self.command().arg("--resync-period=300ms").args(args)).ready()
+    }
+
+    /// Passes requests on as the shipped service account.
+    pub fn proxy(&self) -> Proxy {
+        Proxy::start(self.plane().client(&self.token))
+    }
+
+    /// An operator that reaches the server through `url`, and has no resync to help it.
+    pub fn start_behind(&self, url: &str) -> Operator {
+        self.spawn(self.command_via(url).arg(NO_RESYNC))
     }
 
     pub fn path(&self, kind: &str, name: &str) -> String {

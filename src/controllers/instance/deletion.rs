@@ -200,25 +200,29 @@ async fn is_ending(client: &Client, namespace: &str) -> bool {
     client.find(&Kind::NAMESPACE.named("", namespace)).await.is_ok_and(|found| found.is_some_and(|it| it.is_deleting()))
 }
 
-async fn live_instances(client: &Client, kind: Kind, namespace: &str) -> Result<Vec<Object>, ApiError> {
-    match client.list(kind, namespace, &ListParams::default()).await {
-        // A group that is not served, or not ours to read, holds nothing that we would serve.
-        Err(error) if error.is_definite() => Ok(Vec::new()),
-        page => Ok(page?.items),
+/// The instances in `namespace`, read from the server. A group holds none if `is_absent` accepts its error.
+pub async fn live_instances(
+    client: &Client,
+    namespace: &str,
+    is_absent: fn(&ApiError) -> bool,
+) -> Result<Vec<(Kind, Object)>, ApiError> {
+    let mut instances = Vec::new();
+    for kind in INSTANCE_KINDS {
+        match client.list(kind, namespace, &ListParams::default()).await {
+            Err(error) if is_absent(&error) => {}
+            page => instances.extend(page?.items.into_iter().map(|instance| (kind, instance))),
+        }
     }
+    Ok(instances)
+}
+
+/// A group that is not served, or not ours to read, holds nothing that we would serve.
+async fn servable_instances(writer: &Writer<'_>, namespace: &str) -> Result<Vec<(Kind, Object)>, ApiError> {
+    live_instances(writer.client(), namespace, ApiError::is_definite).await
 }
 
 async fn successor_exists(pass: &Pass<'_, Instances>, seen: &Observed) -> Result<bool, ApiError> {
-    for kind in INSTANCE_KINDS {
-        if live_instances(pass.writer.client(), kind, seen.instance.namespace())
-            .await?
-            .iter()
-            .any(|it| !it.is_deleting())
-        {
-            return Ok(true);
-        }
-    }
-    Ok(false)
+    Ok(servable_instances(&pass.writer, seen.instance.namespace()).await?.iter().any(|(_, it)| !it.is_deleting()))
 }
 
 fn successor_notice() -> Notice {
@@ -242,25 +246,12 @@ pub async fn release_all_if_namespace_is_ending(writer: &Writer<'_>, namespace: 
     if !is_ending(writer.client(), namespace).await {
         return Ok(());
     }
-    for kind in INSTANCE_KINDS {
-        for instance in live_instances(writer.client(), kind, namespace).await?.into_iter().filter(holds_our_finalizer)
-        {
+    for (kind, instance) in servable_instances(writer, namespace).await? {
+        if holds_our_finalizer(&instance) {
             let finalizers = foreign_finalizers(&instance);
             tracing::info!(name = instance.name(), "releasing the finalizer, since the namespace is terminating");
             writer.write(&Write::finalizers(kind, &Arc::new(instance), finalizers)).await?;
         }
     }
     Ok(())
-}
-
-/// The names of the instances in `namespace`, read from the server. An error is never taken for none.
-pub async fn instance_names(client: &Client, namespace: &str) -> Result<Vec<String>, ApiError> {
-    let mut names = Vec::new();
-    for kind in INSTANCE_KINDS {
-        match client.list::<Object>(kind, namespace, &ListParams::default()).await {
-            Err(error) if error.code() == Some(404) => {}
-            page => names.extend(page?.items.iter().map(|it| format!("{}/{}", kind.resource(), it.name()))),
-        }
-    }
-    Ok(names)
 }
