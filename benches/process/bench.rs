@@ -6,7 +6,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fixture::{ControlPlane, Operator, Options, Process, Watch, documents, loose_crd, path, run, wait_until};
+use fixture::{
+    Api, ControlPlane, Operator, Options, Process, Watch, documents, fetch, loose_crd, path, run, trusting, wait_until,
+};
 use serde_json::{Value, json};
 
 pub const OURS: &str = env!("CARGO_BIN_EXE_nfd-operator");
@@ -23,6 +25,8 @@ pub const KINDS: [(&str, &str, usize); 4] = [
 pub struct Bench {
     pub binary: PathBuf,
     pub plane: ControlPlane,
+    /// A bare client with the operator's account, so that the server authenticates, authorizes and audits both alike.
+    pub bare: Api,
     kubeconfig: PathBuf,
     pub samples: Vec<(String, f64)>,
 }
@@ -64,9 +68,9 @@ impl Bench {
         ));
         let plane = ControlPlane::start(Options { crds, controllers: "" });
         plane.create_namespace(NAMESPACE);
-        let kubeconfig =
-            plane.kubeconfig_for(&plane.api.url, &plane.audited_admin_token(NAMESPACE, "operator"), NAMESPACE);
-        Self { binary, plane, kubeconfig, samples: Vec::new() }
+        let token = plane.audited_admin_token(NAMESPACE, "operator");
+        let (bare, kubeconfig) = (plane.client(&token), plane.kubeconfig_for(&plane.api.url, &token, NAMESPACE));
+        Self { binary, plane, bare, kubeconfig, samples: Vec::new() }
     }
 
     pub fn record(&mut self, measure: impl Into<String>, value: f64) {
@@ -86,6 +90,22 @@ impl Bench {
         self.time_install(NAMESPACE, || self.plane.api.create(NAMESPACE, &instance()));
         self.await_quiet();
         operator
+    }
+
+    /// The same with `/metrics` over TLS, and a way to time a scrape on a new connection.
+    pub fn installed_securely(&self, command: &mut Command) -> (Operator, impl Fn() -> f64 + use<>) {
+        let (made, sandbox) = (rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap(), &self.plane.sandbox);
+        sandbox.write("tls.crt", made.cert.pem());
+        sandbox.write("tls.key", made.signing_key.serialize_pem());
+        let operator = self.installed(command.args(["--metrics-secure", "--metrics-cert-dir"]).arg(&sandbox.directory));
+        let url = format!("https://127.0.0.1:{}/metrics", operator.metrics_port);
+        let token = self.plane.token(NAMESPACE, "operator");
+        let scrape = move || {
+            let (client, started) = (trusting(&made.cert.pem()), Instant::now());
+            assert!(fetch(&client, &url, Some(&token)).is_ok());
+            millis(started, Instant::now())
+        };
+        (operator, scrape)
     }
 
     /// The milliseconds from `cause` until a watch has seen each of the seven objects. Also what `cause` returned.

@@ -78,8 +78,8 @@ fn install(bench: &mut Bench) {
         bench.await_quiet();
         let (floor, _) = bench.time_install(BARE, || {
             api.create(BARE, &instance());
-            api.patch(&instance_path(BARE), json!({"metadata": {"finalizers": ["nfd-finalizer"]}}));
-            api.together(objects.len(), objects.clone())
+            bench.bare.patch(&instance_path(BARE), json!({"metadata": {"finalizers": ["nfd-finalizer"]}}));
+            bench.bare.together(objects.len(), objects.clone())
         });
         bench.record("… floor", floor);
     }
@@ -87,15 +87,19 @@ fn install(bench: &mut Bench) {
 
 fn edit_and_drift(bench: &mut Bench) {
     let _operator = bench.installed(&mut bench.command());
-    let api = bench.plane.api.clone();
+    let (api, bare) = (bench.plane.api.clone(), bench.bare.clone());
     let objects = same_objects(bench);
     bench.clear(BARE);
     api.together(1, objects);
+    // The server's work for an edit grows with the instance, so the floor's has the same finalizer and status.
+    let served = api.get(&instance_path(NAMESPACE));
     api.create(BARE, &instance());
+    bare.patch(&instance_path(BARE), json!({"metadata": {"finalizers": served["metadata"]["finalizers"]}}));
+    bare.patch(&(instance_path(BARE) + "/status"), json!({"status": served["status"]}));
     let put = |mut workers: Value, field: &str, value: Value| {
         workers["spec"]["template"]["spec"]["containers"][0][field] = value;
         workers["metadata"]["managedFields"].take();
-        api.call("PUT", &workers_path(BARE), &workers).json();
+        bare.call("PUT", &workers_path(BARE), &workers).json();
     };
     for round in 0..REPEATS {
         let env = json!([{"name": "ROUND", "value": format!("round-{round}")}]);

@@ -4,6 +4,7 @@
 
 mod bench;
 mod compared;
+mod layout;
 mod wide;
 
 use std::path::PathBuf;
@@ -26,6 +27,9 @@ struct Arguments {
     /// Times this operator's other features, and ten times the load
     #[arg(long)]
     wide: bool,
+    /// Measures nothing, and writes layout.ld
+    #[arg(long)]
+    layout: bool,
     /// Cargo passes this.
     #[arg(long, hide = true)]
     bench: bool,
@@ -36,6 +40,9 @@ type Work = (&'static str, fn(&mut Bench));
 
 fn main() {
     let arguments = Arguments::parse();
+    if arguments.layout {
+        return layout::write();
+    }
     let others = arguments.others.iter().map(|it| it.split_once('=').expect("an operator is given as NAME=BINARY"));
     let operators: Vec<_> = [("nfd-operator", bench::OURS)].into_iter().chain(others).collect();
     let work = if arguments.wide { wide::WORK } else { compared::WORK };

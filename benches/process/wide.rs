@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fixture::{Operator, fetch, path, proxy::Server, run, trusting, wait_until};
+use fixture::{Operator, path, proxy::Server, run, wait_until};
 use serde_json::json;
 
 use crate::{
@@ -61,19 +61,8 @@ fn subcommands(bench: &mut Bench) {
 }
 
 fn scrape(bench: &mut Bench) {
-    let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
-    bench.plane.sandbox.write("tls.crt", made.cert.pem());
-    bench.plane.sandbox.write("tls.key", made.signing_key.serialize_pem());
-    let operator = bench.installed(
-        bench.command().args(["--metrics-secure", "--metrics-cert-dir"]).arg(&bench.plane.sandbox.directory),
-    );
-    let (url, token) =
-        (format!("https://127.0.0.1:{}/metrics", operator.metrics_port), bench.plane.token(NAMESPACE, "operator"));
-    for _ in 0..50 {
-        let (client, started) = (trusting(&made.cert.pem()), Instant::now());
-        assert!(fetch(&client, &url, Some(&token)).is_ok());
-        bench.record("Secure scrape on a new connection, ms", millis(started, Instant::now()));
-    }
+    let (_operator, scrape) = bench.installed_securely(&mut bench.command());
+    (0..50).for_each(|_| bench.record("Secure scrape on a new connection, ms", scrape()));
 }
 
 fn deletion(bench: &mut Bench) {
