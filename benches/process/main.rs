@@ -13,9 +13,11 @@ use clap::Parser;
 
 use self::bench::Bench;
 
+const OUR_NAME: &str = "nfd-operator";
+
 #[derive(Parser)]
 struct Arguments {
-    /// Other operators to run beside this one
+    /// Other operators to run beside this one. One named nfd-operator runs in its place
     #[arg(value_name = "NAME=BINARY")]
     others: Vec<String>,
     /// How many fresh control planes each operator gets
@@ -44,7 +46,8 @@ fn main() {
         return layout::write();
     }
     let others = arguments.others.iter().map(|it| it.split_once('=').expect("an operator is given as NAME=BINARY"));
-    let operators: Vec<_> = [("nfd-operator", bench::OURS)].into_iter().chain(others).collect();
+    let (ours, others): (Vec<_>, Vec<_>) = others.partition(|(name, _)| *name == OUR_NAME);
+    let operators = [vec![*ours.last().unwrap_or(&(OUR_NAME, bench::OURS))], others].concat();
     let work = if arguments.wide { wide::WORK } else { compared::WORK };
 
     // For each measure, in the order first seen, each operator's samples.
