@@ -82,7 +82,8 @@ impl Source {
             let events = wait.chain(watcher::watcher(api.clone(), config.clone())).boxed();
             (events, Instant::now() + pause)
         };
-        stream::unfold((start(Duration::ZERO), 0, start), move |((mut events, since), failures, start)| async move {
+        let fresh = (start(Duration::ZERO), Failures::default(), start);
+        stream::unfold(fresh, move |((mut events, since), failures, start)| async move {
             match events.next().await? {
                 Ok(event) => {
                     let event = event.modify(|object| *object = std::mem::take(object).of_kind(kind));
@@ -90,14 +91,29 @@ impl Source {
                 }
                 Err(error) => {
                     let error = api_error(error);
-                    let failures = if since.elapsed() > STEADY { 0 } else { failures };
-                    // A restarting server may refuse for a moment; a lasting refusal needs a person.
-                    let longest = Duration::from_secs(if error.is_definite() && failures > 8 { 10 } else { 2 });
-                    let pause = backoff(Duration::from_millis(50), longest, failures).max(error.retry_after());
-                    Some((Err(error), (start(pause), failures + 1, start)))
+                    let mut failures = if since.elapsed() > STEADY { Failures::default() } else { failures };
+                    let pause = failures.pause_after(&error);
+                    Some((Err(error), (start(pause), failures, start)))
                 }
             }
         })
+    }
+}
+
+/// How often a watch has failed in a row. A lasting refusal needs a person, so it is retried more slowly. Refusals are
+/// counted apart, since a server that returns from an outage refuses everything until it has loaded its RBAC.
+#[derive(Default)]
+struct Failures {
+    refusals: u32,
+    others: u32,
+}
+
+impl Failures {
+    fn pause_after(&mut self, error: &ApiError) -> Duration {
+        let (count, longest) = if error.is_definite() { (&mut self.refusals, 10) } else { (&mut self.others, 2) };
+        let pause = backoff(Duration::from_millis(50), Duration::from_secs(longest), *count);
+        *count += 1;
+        pause.max(error.retry_after())
     }
 }
 
@@ -107,5 +123,21 @@ fn api_error(error: watcher::Error) -> ApiError {
         InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => error.into(),
         WatchError(status) => (*status).into(),
         NoResourceVersion => ApiError::Undecodable(error.to_string()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_lasting_refusal_is_retried_slowly() {
+        let away = ApiError::Unreachable("connection refused".into());
+        let forbidden = ApiError::Refused { code: 403, message: String::new(), retry_after: Duration::ZERO };
+        let mut failures = Failures::default();
+        let mut longest = |error, times| (0..times).map(|_| failures.pause_after(error)).max().unwrap().as_millis();
+        assert!((1500..=2000).contains(&longest(&away, 30)));
+        assert!(longest(&forbidden, 2) <= 100);
+        assert!((7500..=10_000).contains(&longest(&forbidden, 30)));
     }
 }
