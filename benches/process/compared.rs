@@ -14,7 +14,7 @@ use crate::{
 };
 
 const REPEATS: usize = 25;
-/// No operator watches this namespace, so the bare client works there.
+/// Where the bare client works. The operator is stopped first: the server would have its watches to serve too.
 const BARE: &str = "bare";
 
 // The last two leave much behind.
@@ -67,13 +67,16 @@ fn same_objects(bench: &Bench) -> Vec<(&'static str, String, Value)> {
 }
 
 fn install(bench: &mut Bench) {
-    let _operator = bench.installed(&mut bench.command());
+    let operator = bench.installed(&mut bench.command());
     let (objects, api) = (same_objects(bench), bench.plane.api.clone());
     for _ in 0..REPEATS {
         bench.uninstall();
         let (took, _) = bench.time_install(NAMESPACE, || api.create(NAMESPACE, &instance()));
         bench.record("From create to all seven objects, ms", took);
-
+        bench.await_quiet();
+    }
+    drop(operator);
+    for _ in 0..REPEATS {
         bench.clear(BARE);
         bench.await_quiet();
         let (floor, _) = bench.time_install(BARE, || {
@@ -86,7 +89,7 @@ fn install(bench: &mut Bench) {
 }
 
 fn edit_and_drift(bench: &mut Bench) {
-    let _operator = bench.installed(&mut bench.command());
+    let operator = bench.installed(&mut bench.command());
     let (api, bare) = (bench.plane.api.clone(), bench.bare.clone());
     let objects = same_objects(bench);
     bench.clear(BARE);
@@ -96,27 +99,30 @@ fn edit_and_drift(bench: &mut Bench) {
     api.create(BARE, &instance());
     bare.patch(&instance_path(BARE), json!({"metadata": {"finalizers": served["metadata"]["finalizers"]}}));
     bare.patch(&(instance_path(BARE) + "/status"), json!({"status": served["status"]}));
-    let put = |mut workers: Value, field: &str, value: Value| {
+
+    let measures = ["From spec edit to DaemonSet, ms", "From drift to DaemonSet put right, ms"];
+    time_changes(bench, NAMESPACE, measures, |_, _, _| {});
+    drop(operator);
+    time_changes(bench, BARE, ["… floor of an edit", "… floor of a repair"], |mut workers, field, value| {
         workers["spec"]["template"]["spec"]["containers"][0][field] = value;
         workers["metadata"]["managedFields"].take();
         bare.call("PUT", &workers_path(BARE), &workers).json();
-    };
+    });
+}
+
+/// Edits and drifts by turns. `follow` gets the DaemonSet, and the field of its container that needs a new value.
+fn time_changes(bench: &mut Bench, namespace: &str, [edit, drift]: [&str; 2], follow: impl Fn(Value, &str, Value)) {
+    let api = bench.plane.api.clone();
     for round in 0..REPEATS {
         let env = json!([{"name": "ROUND", "value": format!("round-{round}")}]);
-        for (namespace, measure) in [(NAMESPACE, "From spec edit to DaemonSet, ms"), (BARE, "… floor of an edit")] {
-            let (before, watch) = (api.get(&workers_path(namespace)), bench.watch_workers(namespace));
-            let started = Instant::now();
-            api.patch(&instance_path(namespace), json!({"spec": {"operand": {"workerEnvs": env}}}));
-            if namespace == BARE {
-                put(before, "env", env.clone());
-            }
-            let arrived = watch.until(|_, workers| workers.to_string().contains(&format!("round-{round}")));
-            bench.record(measure, millis(started, arrived));
-            bench.await_quiet();
-        }
-        bench.record("From drift to DaemonSet put right, ms", bench.time_repair(NAMESPACE, drop));
+        let (before, watch) = (api.get(&workers_path(namespace)), bench.watch_workers(namespace));
+        let started = Instant::now();
+        api.patch(&instance_path(namespace), json!({"spec": {"operand": {"workerEnvs": env}}}));
+        follow(before, "env", env);
+        let arrived = watch.until(|_, workers| workers.to_string().contains(&format!("round-{round}")));
+        bench.record(edit, millis(started, arrived));
         bench.await_quiet();
-        bench.record("… floor of a repair", bench.time_repair(BARE, |drifted| put(drifted, "image", IMAGE.into())));
+        bench.record(drift, bench.time_repair(namespace, |drifted| follow(drifted, "image", IMAGE.into())));
         bench.await_quiet();
     }
 }
