@@ -1,6 +1,8 @@
 //! The real binary against a real control plane, as the shipped service account.
 
+mod admission;
 mod chart_values;
+mod crash_points;
 mod deletion;
 mod deploy;
 mod drift;
