@@ -94,14 +94,13 @@ impl Bench {
 
     /// The same with `/metrics` over TLS, and a way to time a scrape on a new connection.
     pub fn installed_securely(&self, command: &mut Command) -> (Operator, impl Fn() -> f64 + use<>) {
-        let (made, sandbox) = (rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap(), &self.plane.sandbox);
-        sandbox.write("tls.crt", made.cert.pem());
-        sandbox.write("tls.key", made.signing_key.serialize_pem());
+        let sandbox = &self.plane.sandbox;
+        let certificate = sandbox.issue_certificate();
         let operator = self.installed(command.args(["--metrics-secure", "--metrics-cert-dir"]).arg(&sandbox.directory));
         let url = format!("https://127.0.0.1:{}/metrics", operator.metrics_port);
         let token = self.plane.token(NAMESPACE, "operator");
         let scrape = move || {
-            let (client, started) = (trusting(&made.cert.pem()), Instant::now());
+            let (client, started) = (trusting(&certificate), Instant::now());
             assert!(fetch(&client, &url, Some(&token)).is_ok());
             millis(started, Instant::now())
         };

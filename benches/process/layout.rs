@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeMap, fs, time::Duration};
 
-use fixture::wait_until;
 use serde_json::json;
 
 use crate::bench::{Bench, NAMESPACE, OURS, instance_path};
@@ -64,8 +63,7 @@ fn profile() -> String {
     bench.roll_out(&operator, EVENTS, Duration::from_secs(65));
     assert!(operator.probe("/healthz").is_ok() && operator.probe("/readyz").is_ok());
     scrape();
-    operator.process.signal("TERM");
-    wait_until("the exit", || operator.process.exited().is_some());
+    operator.process.terminate();
     fs::read_to_string(report).unwrap()
 }
 

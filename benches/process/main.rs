@@ -1,6 +1,6 @@
 //! Whole operators, side by side, each on a fresh control plane. See docs/performance.md.
 //!
-//! `cargo bench --bench process -- [--rounds N] [--only WORD] [--wide] [NAME=BINARY]...`
+//! `cargo bench --bench process -- [--rounds N] [--only WORD] [--wide] [--layout] [NAME=BINARY]...`
 
 mod bench;
 mod compared;

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fixture::{Operator, path, proxy::Server, run, wait_until};
+use fixture::{Operator, path, proxy::Server, run};
 use serde_json::json;
 
 use crate::{
@@ -51,6 +51,8 @@ fn subcommands(bench: &mut Bench) {
         ("explain", &["explain", &saved, &saved]),
         ("predicates", &["predicates"]),
         ("versions", &["versions"]),
+        ("check-uninstall", &["check-uninstall", "--namespace=default"]),
+        ("completions", &["completions", "bash"]),
     ] {
         for _ in 0..15 {
             let (mut command, started): (Command, _) = (bench.command(), Instant::now());
@@ -89,8 +91,7 @@ fn failover(bench: &mut Bench) {
         bench.record("From SIGTERM to the standby leading, ms", millis(started, taken));
         leader = standby;
     }
-    leader.process.signal("TERM");
-    wait_until("the exit", || leader.process.exited().is_some());
+    leader.process.terminate();
 }
 
 fn recovery(bench: &mut Bench) {

@@ -143,8 +143,7 @@ fn sigterm_releases_finalizers_only_in_a_terminating_namespace() {
     // Without the namespace controller, the namespace stays terminating with everything in it.
     let world = World::apart(crds("cluster"), "");
     let terminate = |mut operator: fixture::Operator| {
-        operator.process.signal("TERM");
-        assert!(fixture::wait_for("the exit", || operator.process.exited()).success());
+        assert!(operator.process.terminate().success());
         world.instance()["metadata"]["finalizers"].clone()
     };
     let operator = world.start(&[]);

@@ -1,4 +1,4 @@
-use fixture::{Operator, path, wait_for, wait_until};
+use fixture::{Operator, path, wait_until};
 use serde_json::{Value, json};
 
 use crate::world::*;
@@ -28,8 +28,7 @@ fn a_standby_is_ready_writes_nothing_and_takes_over_on_sigterm() {
     assert_eq!(lease(&world, LEASE).unwrap()["spec"]["leaseDurationSeconds"], 137);
 
     // The lease lasts far longer than this test waits, so only its release can hand it over.
-    first.process.signal("TERM");
-    assert!(wait_for("the exit", || first.process.exited()).success());
+    assert!(first.process.terminate().success());
     world.edit(json!({"enableTaints": true}));
     assert!(leads(&standby));
     assert_eq!(lease(&world, LEASE).unwrap()["spec"]["leaseTransitions"], 1);

@@ -32,14 +32,6 @@ impl Scraper {
     }
 }
 
-/// Writes a new pair where the operator looks, and returns the certificate.
-fn issue_certificate(world: &World) -> String {
-    let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
-    world.plane().sandbox.write("tls.crt", made.cert.pem());
-    world.plane().sandbox.write("tls.key", made.signing_key.serialize_pem());
-    made.cert.pem()
-}
-
 fn reader_token(world: &World) -> String {
     let role = format!("nfd-metrics-reader-{}", world.namespace);
     world.add(json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": {"name": role},
@@ -49,7 +41,7 @@ fn reader_token(world: &World) -> String {
 
 /// An operator with secure metrics, and a scraper that may read them.
 pub fn secure(world: &World, args: &[&str]) -> (Operator, Scraper) {
-    let (trusted, token) = (issue_certificate(world), reader_token(world));
+    let (trusted, token) = (world.plane().sandbox.issue_certificate(), reader_token(world));
     let mut command = world.command();
     command
         .env("RUST_LOG", "trace")
@@ -72,7 +64,7 @@ fn metrics_need_tls_and_a_token_with_the_right() {
     let reviews = world.plane().requests(&world.namespace).into_iter().filter(|it| it.uri.contains("tokenreviews"));
     assert_eq!(reviews.count(), 3, "the second scrape is answered from memory");
 
-    let rotated = issue_certificate(&world);
+    let rotated = world.plane().sandbox.issue_certificate();
     assert_eq!(scraper.scrape().code, 0, "the old certificate is no longer served");
     scraper.trusted = rotated;
     assert_eq!(scraper.scrape().code, 200);
@@ -218,6 +210,5 @@ fn a_collector_that_never_answers_holds_nothing_up() {
     let mut operator = world.spawn(command.env("OTEL_EXPORTER_OTLP_TIMEOUT", "3600000")).ready();
     world.install(json!({}));
     world.edit(json!({"enableTaints": true}));
-    operator.process.signal("TERM");
-    assert!(wait_for("the exit", || operator.process.exited()).success());
+    assert!(operator.process.terminate().success());
 }
