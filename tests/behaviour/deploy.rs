@@ -17,6 +17,7 @@ fn the_chart_installs_in_any_namespace_as_a_restricted_pod_and_creates_no_instan
             .arg(project("deploy/helm/nfd-operator")),
         "",
     );
+    world.plane().await_crds(&crds("cluster"));
     let pod = fixture::wait_for("the pod to be admitted", || world.api.list(&path("v1", "Pod", "0123", "")).pop());
     assert!(pod["spec"]["containers"][0]["resources"]["requests"]["memory"].is_string());
     assert!([OPENSHIFT, KUBERNETES].iter().all(|group| world.api.list(&path(group, INSTANCE, "", "")).is_empty()));
@@ -54,7 +55,7 @@ fn the_kustomize_bases_apply_in_another_namespace() {
         let kubeconfig =
             world.plane().kubeconfig_for(&world.api.url, &world.plane().token("moved", "nfd-manager"), "moved");
         let _operator = world.spawn(&mut fixture::Operator::command(BINARY, &kubeconfig, "moved"));
-        run(world.plane().tool("kubectl").args(["wait", "--for=condition=Established", "crd", "--all"]), "");
+        world.plane().await_crds(&crds("cluster"));
         world.api.create(
             "moved",
             &documents(&std::fs::read_to_string(project(&format!("deploy/samples/{base}.yaml"))).unwrap())[0],

@@ -1,5 +1,5 @@
 use fixture::run;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::world::*;
 
@@ -148,6 +148,7 @@ fn kubectl_applies_the_crds_and_shows_and_explains_an_instance() {
     assert_mentions(operator.probe("/readyz").text, &["no NodeFeatureDiscovery CRD"]);
 
     kubectl(&["apply", "-f", "-"], &cli(&["crds"], ""));
+    world.plane().await_crds(&crds("cluster"));
     let _operator = operator.ready();
     world.install(json!({}));
     world.roll_out();
@@ -156,6 +157,9 @@ fn kubectl_applies_the_crds_and_shows_and_explains_an_instance() {
         table,
         &["AVAILABLE PROGRESSING DEGRADED WORKERS READY VERSION", "nfd-instance True False False 3 3 0.19.0"],
     );
+    fixture::wait_until("the schema to be published", || {
+        world.api.call("GET", "/openapi/v3", &Value::Null).text.contains(OPENSHIFT)
+    });
     assert_mentions(
         kubectl(&["explain", "nfd.spec.worker.ownerRefs", "--api-version", OPENSHIFT], ""),
         &["loses its labels"],
