@@ -1,6 +1,6 @@
 //! The connection to the API server.
 
-use std::{error::Error, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, error::Error, sync::Arc, time::Duration};
 
 use http::{HeaderValue, Method, Request, Response, header};
 use http_body_util::BodyExt;
@@ -91,6 +91,21 @@ impl From<kube::Error> for ApiError {
             kube::Error::SerdeError(error) => Self::Undecodable(error.to_string()),
             other => Self::Unreachable(root_cause(&other)),
         }
+    }
+}
+
+/// Lets a loop that keeps failing log each cause once. The first is not always the one that lasts.
+#[derive(Default)]
+pub struct LoggedCauses(BTreeSet<Option<u16>>);
+
+impl LoggedCauses {
+    pub fn is_new(&mut self, error: &ApiError) -> bool {
+        self.0.insert(error.code())
+    }
+
+    /// Call after a success. Returns whether anything had failed.
+    pub fn forget(&mut self) -> bool {
+        !std::mem::take(&mut self.0).is_empty()
     }
 }
 

@@ -22,7 +22,7 @@ use tokio::{
 use tracing::{Instrument, Span, debug, info, info_span, warn};
 
 use super::{
-    client::ApiError,
+    client::{ApiError, LoggedCauses},
     clip,
     discovery::Apis,
     kind::Target,
@@ -190,18 +190,18 @@ impl<C: Controller> Driver<C> {
 
     async fn watch(self: Arc<Self>, source: Source) {
         let mut events = pin!(source.events(&self.shared.outlet.client));
-        // The last refusal that was logged. It is kept until an event shows that the watch works.
-        let mut refusal = None;
+        // These are kept until an event shows that the watch works.
+        let mut refusals = LoggedCauses::default();
         while let Some(event) = events.next().await {
             match &event {
-                Err(error) if error.is_definite() && refusal.replace(error.code()) != Some(error.code()) => {
+                Err(error) if error.is_definite() && refusals.is_new(error) => {
                     // Several sources of one kind share one cause.
                     if !self.shared.forbidden.borrow().iter().any(|other| other.kind == source.kind) {
                         warn!("cannot watch {}: {error}; {}", source.kind.resource(), error.remedy());
                     }
                 }
                 Err(error) => debug!(resource = source.kind.plural, %error, "the watch failed and will list again"),
-                Ok(Event::Apply(_) | Event::Delete(_)) => refusal = None,
+                Ok(Event::Apply(_) | Event::Delete(_)) => _ = refusals.forget(),
                 Ok(_) => {}
             }
             let (failed, listed) = (event.is_err(), matches!(event, Ok(Event::InitDone)));

@@ -5,13 +5,13 @@ use std::{
     time::Duration,
 };
 
-use futures::future::try_join_all;
+use futures::future::join_all;
 use http::HeaderValue;
 use serde::Deserialize;
 use tokio::{sync::watch, time::sleep};
 
 use super::{
-    client::{ApiError, Client},
+    client::{ApiError, Client, LoggedCauses},
     kind::Kind,
 };
 
@@ -47,7 +47,10 @@ pub async fn discover(client: &Client, kinds: &[Kind], known: &Apis) -> Result<A
         Err(error) if error.code() == Some(503) => Ok((path, None)),
         list => Ok::<_, ApiError>((path, Some(list?))),
     });
-    let lists: BTreeMap<_, _> = try_join_all(lists).await?.into_iter().collect();
+    let mut lists = join_all(lists).await;
+    // The server hangs up after a 401, which cuts the other requests off. The refusal is the error to report.
+    lists.sort_by_key(|list| matches!(list, Err(ApiError::Unreachable(_))));
+    let lists: BTreeMap<_, _> = lists.into_iter().collect::<Result<_, _>>()?;
     let served = |kind: &Kind| match &lists[&kind.api_path()] {
         Some(list) => list.resources.iter().find(|it| it.name == kind.plural),
         None => known.get(kind),
@@ -57,19 +60,19 @@ pub async fn discover(client: &Client, kinds: &[Kind], known: &Apis) -> Result<A
 
 /// Publishes each new answer, for ever. A failed round changes nothing.
 pub async fn poll(client: Client, kinds: &[Kind], publish: watch::Sender<Option<Apis>>) {
-    let (mut failing, mut summary) = (false, None);
+    let (mut causes, mut summary) = (LoggedCauses::default(), None);
     loop {
         let known = publish.borrow().clone().unwrap_or_default();
         match discover(&client, kinds, &known).await {
             Ok(apis) => {
-                if std::mem::take(&mut failing) {
+                if causes.forget() {
                     tracing::info!("the API server answers again");
                 }
                 publish.send_if_modified(|known| known.replace(apis.clone()) != Some(apis));
                 await_change(&client, &mut summary).await;
             }
             Err(error) => {
-                if !std::mem::replace(&mut failing, true) {
+                if causes.is_new(&error) {
                     tracing::error!("{error}; {}", error.remedy());
                 }
                 sleep(error.retry_after().max(PERIOD_AFTER_FAILURE)).await;

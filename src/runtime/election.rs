@@ -20,7 +20,7 @@ use tokio::{
 };
 
 use super::{
-    client::{ApiError, Client, encode},
+    client::{ApiError, Client, LoggedCauses, encode},
     kind::Kind,
     object::Object,
     source::{Source, Subset},
@@ -105,13 +105,16 @@ impl Election {
     pub async fn run(&mut self) {
         let source = Source::new(Kind::LEASE, &self.namespace, Subset::Named(self.name));
         let mut events = pin!(source.events(&self.client));
-        let (mut leading, mut failing) = (None, false);
+        let (mut leading, mut causes) = (None, LoggedCauses::default());
         loop {
             let outcome = self.campaign().await;
-            if let (Err(error), false) = (&outcome, failing) {
-                tracing::warn!(lease = self.name, "cannot take or renew the lease: {error}; {}", error.remedy());
+            match &outcome {
+                Ok(_) => _ = causes.forget(),
+                Err(error) if causes.is_new(error) => {
+                    tracing::warn!(lease = self.name, "cannot take or renew the lease: {error}; {}", error.remedy());
+                }
+                Err(_) => {}
             }
-            failing = outcome.is_err();
             let held = self.leadership.is_held();
             if !held {
                 self.leadership.give_up();

@@ -57,6 +57,25 @@ fn a_server_that_is_down_or_refuses_us_is_named() {
     }
 }
 
+#[test]
+fn a_bad_token_is_named_after_an_outage_and_despite_the_servers_hanging_up() {
+    let world = World::apart(Vec::new(), "");
+    let kubeconfig = world.plane().kubeconfig_for(&world.api.url, "made-up", &world.namespace);
+    let command = || fixture::Operator::command(BINARY, &kubeconfig, &world.namespace);
+    world.plane().stop_server();
+    let operator = world.spawn(command().arg("--leader-elect"));
+    operator.logged(&["ERROR", "cannot reach the API server"]);
+    operator.logged(&["the lease", "cannot reach the API server"]);
+    world.plane().start_server();
+    // Which of its parallel requests fails first is a race.
+    for _ in 0..100 {
+        assert_mentions(attempt(command().arg("trace"), "").1, &["Unauthorized", "credentials"]);
+    }
+    operator.logged(&["ERROR", "Unauthorized", "credentials"]);
+    operator.logged(&["the lease", "Unauthorized", "credentials"]);
+    assert_eq!(operator.log().matches("Unauthorized").count(), 2, "each cause is logged once");
+}
+
 /// The releases are stand-ins on a local server, laid out as the projects publish theirs.
 #[test]
 fn releases_are_downloaded_checked_and_unpacked() {
