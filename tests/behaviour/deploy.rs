@@ -55,7 +55,7 @@ fn the_kustomize_bases_apply_in_another_namespace() {
         let kubeconfig =
             world.plane().kubeconfig_for(&world.api.url, &world.plane().token("moved", "nfd-manager"), "moved");
         let _operator = world.spawn(&mut fixture::Operator::command(BINARY, &kubeconfig, "moved"));
-        world.plane().await_crds(&crds("cluster"));
+        world.plane().await_crds(&documents(&std::fs::read_to_string(copy.join("crds.yaml")).unwrap()));
         world.api.create(
             "moved",
             &documents(&std::fs::read_to_string(project(&format!("deploy/samples/{base}.yaml"))).unwrap())[0],
