@@ -8,7 +8,7 @@ use std::{
 };
 
 use fixture::{
-    Operator, Reply, documents, fetch, free_port, proxy::Server, run, tools, trusting, wait_for, wait_until,
+    Operator, Reply, Samples, documents, fetch, free_port, proxy::Server, run, tools, trusting, wait_for, wait_until,
 };
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use prost::Message;
@@ -83,13 +83,15 @@ fn slow_and_oversized_requests_starve_nobody() {
     let mut idle: Vec<_> =
         (0..200).flat_map(|_| [connect(operator.probe_port), connect(operator.metrics_port)]).collect();
     idle.iter_mut().for_each(|socket| drop(socket.write_all(b"GET /readyz HTTP/1.1\r\nX: ")));
-    assert_eq!(operator.probe("/readyz").code, 200);
-    assert!(operator.metric("process_open_fds", &[]) < 150.0);
+    // Each on a new connection, as a kubelet does. One kept from before is the oldest, and is being closed.
+    let get = |port, path| fetch(&trusting(""), &format!("http://127.0.0.1:{port}{path}"), None);
+    assert_eq!(get(operator.probe_port, "/readyz").code, 200);
+    assert!(Samples::parse(&get(operator.metrics_port, "/metrics").text).sum("process_open_fds", &[]) < 150.0);
 
     let (mut oversized, mut answer) = (connect(operator.probe_port), [0; 12]);
     _ = oversized.write_all(format!("GET /healthz HTTP/1.1\r\nX: {}\r\n\r\n", "x".repeat(1 << 20)).as_bytes());
     assert!(oversized.read_exact(&mut answer).is_err() || answer == *b"HTTP/1.1 431");
-    assert_eq!(operator.probe("/healthz").code, 200);
+    assert_eq!(get(operator.probe_port, "/healthz").code, 200);
 }
 
 #[test]
