@@ -95,7 +95,7 @@ impl Bench {
     /// The same with `/metrics` over TLS, and a way to time a scrape on a new connection.
     pub fn installed_securely(&self, command: &mut Command) -> (Operator, impl Fn() -> f64 + use<>) {
         let sandbox = &self.plane.sandbox;
-        let certificate = sandbox.issue_certificate();
+        let certificate = sandbox.issue_certificate("tls");
         let operator = self.installed(command.args(["--metrics-secure", "--metrics-cert-dir"]).arg(&sandbox.directory));
         let url = format!("https://127.0.0.1:{}/metrics", operator.metrics_port);
         let token = self.plane.token(NAMESPACE, "operator");

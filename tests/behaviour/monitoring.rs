@@ -41,7 +41,7 @@ fn reader_token(world: &World) -> String {
 
 /// An operator with secure metrics, and a scraper that may read them.
 pub fn secure(world: &World, args: &[&str]) -> (Operator, Scraper) {
-    let (trusted, token) = (world.plane().sandbox.issue_certificate(), reader_token(world));
+    let (trusted, token) = (world.plane().sandbox.issue_certificate("tls"), reader_token(world));
     let mut command = world.command();
     command
         .env("RUST_LOG", "trace")
@@ -64,7 +64,7 @@ fn metrics_need_tls_and_a_token_with_the_right() {
     let reviews = world.plane().requests(&world.namespace).into_iter().filter(|it| it.uri.contains("tokenreviews"));
     assert_eq!(reviews.count(), 3, "the second scrape is answered from memory");
 
-    let rotated = world.plane().sandbox.issue_certificate();
+    let rotated = world.plane().sandbox.issue_certificate("tls");
     assert_eq!(scraper.scrape().code, 0, "the old certificate is no longer served");
     scraper.trusted = rotated;
     assert_eq!(scraper.scrape().code, 200);
